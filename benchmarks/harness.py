@@ -1,0 +1,89 @@
+"""Timing contenders side by side, and printing what came out."""
+
+import shutil
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from benchmarks.shapes import DATA
+
+OUT = DATA / "out"
+
+
+@dataclass(frozen=True)
+class Settings:
+    scale: float
+    rounds: int
+    shapes: Sequence[str]
+
+
+@dataclass
+class Timing:
+    runs: list[float] = field(default_factory=list)
+    output_bytes: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.runs)
+
+
+def race(contenders: Mapping[str, Callable[[str], object]], rounds: int) -> dict[str, Timing]:
+    """Run each in turn, given a fresh output path: a round to warm up, then `rounds` that count.
+
+    A contender that returns a float has timed itself.
+    """
+    timings = {name: Timing() for name in contenders}
+    for round_number in range(rounds + 1):
+        for name, run in contenders.items():
+            shutil.rmtree(OUT, ignore_errors=True)
+            started = time.perf_counter()
+            result = run(str(OUT))
+            elapsed = result if isinstance(result, float) else time.perf_counter() - started
+            if round_number:
+                timings[name].runs.append(elapsed)
+            timings[name].output_bytes = stored_bytes(OUT)
+    shutil.rmtree(OUT, ignore_errors=True)
+    return timings
+
+
+def stored_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("part-*"))
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def versus(ours: Timing, peer: Timing) -> str:
+    return f"{ours.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}x)"
+
+
+@contextmanager
+def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[list[int]]:
+    """Yields a list whose one item ends as the largest resident size of any one process, in MB."""
+    peak, stop = [0], threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(0.02):
+            with suppress(psutil.Error):
+                peak[0] = max([peak[0], *(p.memory_info().rss // 10**6 for p in processes())])
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        stop.set()
+        watcher.join()

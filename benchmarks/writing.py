@@ -1,0 +1,107 @@
+"""Exporting from a DataFrame and from Parquet files, beside the jar."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+import pyarrow as pa
+
+import pyspark_tfrecords as tfr
+from benchmarks.harness import OUT, Settings, heading, peak_memory, race, row, versus
+from benchmarks.peers import GZIP, jar_write, spark
+from benchmarks.shapes import MAIN_SHAPES, MEGABYTE, Shape
+from pyspark_tfrecords.export.job import run_export
+from pyspark_tfrecords.options import InputOptions, WriteOptions
+from pyspark_tfrecords.spark.inputs import open_rows
+from pyspark_tfrecords.spark.session import Cluster
+
+
+def export(source: object, path: str, *, on_spark: bool = False, **options: Any) -> None:
+    """What `tfrecords export` runs, less the start of Python and of the JVM."""
+    cluster = Cluster(spark() if on_spark else None)
+    reading = InputOptions.parse(options.pop("reading", {}))
+    rows = open_rows([str(source)], reading, cluster)
+    run_export(rows, cluster.locate(path), WriteOptions.parse(options), cluster.verifier())
+
+
+def hand_over(frame: Any) -> None:
+    """Spark passes the rows to Python, which drops them: the floor for any Python writer."""
+
+    def drop(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch([[sum(batch.num_rows for batch in batches)]], ["rows"])
+
+    frame.mapInArrow(drop, "rows long").collect()
+
+
+def _contenders(source: str) -> dict[str, Callable[[str], object]]:
+    def frame() -> Any:
+        return spark().read.parquet(source)
+
+    def data_source(out: str) -> None:
+        frame().write.format("pyspark_tfrecords").option("codec", GZIP).mode("append").save(out)
+
+    contenders: dict[str, Callable[[str], object]] = {
+        "jar": lambda out: jar_write(frame(), out),
+        "hand-over": lambda out: hand_over(frame()),
+        "write": lambda out: tfr.write(frame(), out),
+        "data source": data_source,
+        "Spark tasks": lambda out: export(source, out, on_spark=True),
+        "threads": lambda out: export(source, out),
+        "verified": lambda out: export(source, out, verify="full"),
+        "small": lambda out: export(source, out, level="small"),
+    }
+    if spark().version.startswith("3."):
+        del contenders["data source"]
+    return contenders
+
+
+def speed(settings: Settings) -> None:
+    heading(
+        "Export to gzip",
+        *("Shape", "Jar", "Hand-over alone", "`tfr.write(df)`", "Data source"),
+        *("Parquet, Spark tasks", "Parquet, threads", "Size / jar's"),
+        *("Verification", "`--level small`", "Its size / jar's"),
+    )
+    for shape in (s for s in MAIN_SHAPES if s.name in settings.shapes or not settings.shapes):
+        t = race(_contenders(str(shape.parquet(settings.scale))), settings.rounds)
+        jar = t["jar"]
+        ours = ("write", "data source", "Spark tasks", "threads")
+        row(
+            *(shape.name, f"{jar.seconds:.1f} s", f"{t['hand-over'].seconds:.1f} s"),
+            *(versus(t[name], jar) if name in t else "-" for name in ours),
+            f"{t['threads'].output_bytes / jar.output_bytes:.2f}",
+            f"+{t['verified'].seconds - t['threads'].seconds:.1f} s",
+            *(versus(t["small"], jar), f"{t['small'].output_bytes / jar.output_bytes:.3f}"),
+        )
+
+
+def _workers() -> list[psutil.Process]:
+    children = psutil.Process(os.getpid()).children(recursive=True)
+    return [child for child in children if "python" in child.name()]
+
+
+def _worker_peak(shape: Shape, scale: float, from_frame: bool) -> int:
+    source = str(shape.parquet(scale))
+    for worker in _workers():  # Spark reuses workers, and with them their memory
+        if "python" in worker.parent().name():  # type: ignore[union-attr]
+            worker.terminate()
+    time.sleep(1)
+    with peak_memory(_workers) as peak:
+        if from_frame:
+            tfr.write(spark().read.parquet(source), OUT, "overwrite")
+        else:
+            export(source, str(OUT), on_spark=True, mode="overwrite")
+    return peak[0]
+
+
+def memory(settings: Settings) -> None:
+    heading("Peak memory of a Python worker", "Shape", "From", "A tenth of the rows", "All rows")
+    spark().conf.set("spark.sql.parquet.columnarReaderBatchSize", "64")  # or the JVM runs out
+    for shape in (*MAIN_SHAPES, MEGABYTE):
+        for source in ("DataFrame", "Parquet"):
+            scales = (settings.scale / 10, settings.scale)
+            peaks = (_worker_peak(shape, scale, source == "DataFrame") for scale in scales)
+            row(shape.name, source, *(f"{peak} MB" for peak in peaks))
+    spark().conf.unset("spark.sql.parquet.columnarReaderBatchSize")

@@ -1,0 +1,86 @@
+"""Put the JVM connectors for the installed PySpark into this folder. `pins.toml` says which."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pyspark
+
+HERE = Path(__file__).parent
+PINS = tomllib.loads((HERE / "pins.toml").read_text())
+SPARK_JARS = Path(pyspark.__file__).parent / "jars"
+SCALA = "2.12" if pyspark.__version__.startswith("3.") else "2.13"
+
+_CONNECTOR_CLASSES = "org/tensorflow/spark/datasources/"
+_SHADED = ("com.google.protobuf", "org.tensorflow.hadoop")
+# Scala 2.13 narrowed what `Seq` means; this gives the sources the meaning they were written for.
+_OLD_SEQ = "package compat; object Names { type Seq[+A] = scala.collection.Seq[A] }"
+
+
+class UnavailableError(Exception):
+    pass
+
+
+def download(pin: dict[str, str], folder: Path) -> Path:
+    command = ["mvn", "--batch-mode", "--quiet", "--strict-checksums", "dependency:copy"]
+    command += [f"-Dartifact={pin['coordinates']}", f"-DoutputDirectory={folder}"]
+    if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+        cause = next((line for line in result.stdout.splitlines() if "ERROR" in line), "")
+        raise UnavailableError(f"Maven could not fetch {pin['coordinates']}: {cause}")
+    (jar,) = folder.glob("*.jar")
+    digest = hashlib.sha256(jar.read_bytes()).hexdigest()
+    if pin.get("sha256", digest) != digest:
+        sys.exit(f"error: {pin['coordinates']} has SHA-256 {digest}, not {pin['sha256']}")
+    return jar
+
+
+def build_original(work: Path) -> Path:
+    pins = PINS["spark-tensorflow-connector"]
+    classes, sources = work / "classes", work / "sources"
+    with zipfile.ZipFile(download(pins["binary"], work / "binary")) as jar:
+        jar.extractall(classes, [n for n in jar.namelist() if not n.startswith(_CONNECTOR_CLASSES)])
+    with zipfile.ZipFile(download(pins["sources"], work / "source-jar")) as jar:
+        jar.extractall(sources)
+    for source in sources.rglob("*.scala"):
+        text = source.read_text()
+        for package in _SHADED:
+            text = text.replace(
+                f"import {package}", f"import org.tensorflow.spark.shaded.{package}"
+            )
+        source.write_text(text)
+    command = ["java", "-cp", f"{SPARK_JARS}/*", "scala.tools.nsc.Main", "-usejavacp", "-nowarn"]
+    if SCALA == "2.13":
+        (work / "Names.scala").write_text(_OLD_SEQ)
+        subprocess.run([*command, "-d", classes, work / "Names.scala"], check=True)
+        command.append("-Yimports:java.lang,scala,scala.Predef,compat.Names")
+    subprocess.run([*command, "-cp", classes, "-d", classes, *sources.rglob("*.scala")], check=True)
+    return Path(shutil.make_archive(str(work / "connector"), "zip", classes))
+
+
+def main() -> None:
+    if not shutil.which("mvn"):
+        sys.exit("error: Maven is needed. Run: sudo apt-get install maven (or brew install maven)")
+    with tempfile.TemporaryDirectory() as temporary:
+        original = HERE / f"spark-tensorflow-connector_{SCALA}-1.15.0.jar"
+        successor = HERE / f"spark-tfrecord_{SCALA}-0.7.0.jar"
+        try:
+            if not original.exists():
+                shutil.move(build_original(Path(temporary)), original)
+            print(original)
+            if not successor.exists():
+                pin = PINS["spark-tfrecord"][SCALA]
+                shutil.move(download(pin, Path(temporary, "successor")), successor)
+            print(successor)
+        except UnavailableError as error:
+            if not original.exists():
+                sys.exit(f"error: {error}")
+            print(f"warning: going on without spark-tfrecord. {error}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

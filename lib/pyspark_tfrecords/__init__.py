@@ -1,0 +1,58 @@
+"""Fast, verified export of Spark tables to TFRecord files.
+
+Spark 4 imports this package in every application on the machine, to look for `DefaultSource`. So
+nothing is imported here until it is asked for.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyspark_tfrecords.api import register, verify, write
+    from pyspark_tfrecords.checks.report import Report, VerificationError
+    from pyspark_tfrecords.dataset.manifest import Manifest
+    from pyspark_tfrecords.errors import (
+        DataError,
+        InfrastructureError,
+        OutputExistsError,
+        SchemaError,
+        TFRecordsError,
+        UsageError,
+    )
+
+__all__ = [
+    "DataError",
+    "InfrastructureError",
+    "Manifest",
+    "OutputExistsError",
+    "Report",
+    "SchemaError",
+    "TFRecordsError",
+    "UsageError",
+    "VerificationError",
+    "register",
+    "verify",
+    "write",
+]
+
+_HOMES = {
+    "Manifest": "dataset.manifest",
+    "Report": "checks.report",
+    "VerificationError": "checks.report",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "DefaultSource":
+        try:
+            return import_module(f"{__name__}.spark.source").DefaultSource
+        except ImportError as error:  # Spark 3.5 has no Python data sources
+            raise AttributeError(name) from error
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = _HOMES.get(name, "errors" if name.endswith("Error") else "api")
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,103 @@
+"""The `tfrecords` command. Commands import what they need, so that each starts quickly."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+
+from pyspark_tfrecords.cli import render
+from pyspark_tfrecords.cli.failure import describe_failure
+from pyspark_tfrecords.cli.flags import flags_of, json_flag, master_flag, take, verbose_flag
+from pyspark_tfrecords.options import InputOptions, VerifyOptions, WriteOptions
+from pyspark_tfrecords.spark.session import Cluster, is_submitted
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="pyspark-tfrecords")
+def commands() -> None:
+    """Export tables to TFRecord files that are proved readable before they are published.
+
+    Exit status: 0 done; 1 the data is at fault; 2 wrong usage, or the output exists; 3 storage or
+    the cluster is at fault, so a retry may help.
+    """
+
+
+@contextmanager
+def _job(master: str | None, verbose: bool, as_json: bool) -> Iterator[Cluster]:
+    from pyspark_tfrecords.cli.terminal import working
+
+    # spark-submit merges Python's stderr into stdout, where only JSON may go.
+    with (
+        working(verbose=verbose, silent=as_json and is_submitted()),
+        Cluster.for_command(master, verbose) as cluster,
+    ):
+        yield cluster
+
+
+@commands.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("output")
+@flags_of(InputOptions)
+@flags_of(WriteOptions, verify="full")
+@master_flag
+@json_flag
+@verbose_flag
+def export(
+    inputs: Sequence[str],
+    output: str,
+    master: str | None,
+    as_json: bool,
+    verbose: bool,
+    **given: Any,
+) -> None:
+    """Write INPUT (files, folders or globs) to the folder OUTPUT, verify it, and publish it."""
+    started = time.monotonic()
+    reading, writing = take(InputOptions, given), take(WriteOptions, given)
+    with _job(master, verbose, as_json) as cluster:
+        from pyspark_tfrecords.export.job import run_export
+        from pyspark_tfrecords.spark.inputs import open_rows
+
+        rows = open_rows(inputs, reading, cluster)
+        summary = run_export(rows, cluster.locate(output), writing, cluster.verifier()).summary
+    summary.seconds = round(time.monotonic() - started, 3)
+    render.emit(summary, render.summary_text(summary), as_json)
+
+
+@commands.command()
+@click.argument("path")
+@flags_of(VerifyOptions)
+@master_flag
+@json_flag
+@verbose_flag
+def verify(path: str, master: str | None, as_json: bool, verbose: bool, **given: Any) -> None:
+    """Check the compression, completeness and schema of PATH, reading it through TensorFlow."""
+    options = take(VerifyOptions, given)
+    with _job(master, verbose, as_json) as cluster:
+        from pyspark_tfrecords.checks.paths import check_path
+
+        report = check_path(cluster.locate(path), options, cluster.verifier())
+    render.emit(report, render.report_text(report), as_json)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status."""
+    try:
+        return int(commands.main(arguments or ["--help"], "tfrecords", standalone_mode=False) or 0)
+    except (Exception, KeyboardInterrupt) as error:
+        failure = describe_failure(error)
+        if "--json" in arguments:
+            render.emit(failure, "", as_json=True)
+        if not ("--json" in arguments and is_submitted()):
+            click.echo(render.printable(f"error: {failure['error']}"), err=True)
+        return int(failure["exit_code"])
+
+
+def main(*command: str) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if "--verbose" in sys.argv else "3")
+    sys.exit(run([*command, *sys.argv[1:]]))

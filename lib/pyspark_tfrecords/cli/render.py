@@ -1,0 +1,71 @@
+"""Results as text or as JSON."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+if TYPE_CHECKING:
+    from pyspark_tfrecords.checks.report import Report
+    from pyspark_tfrecords.export.summary import Summary
+
+_CONTROLS = {c: f"\\x{c:02x}" for c in (*range(0x20), *range(0x7F, 0xA0)) if chr(c) != "\n"}
+
+
+def printable(text: str) -> str:
+    """Data can hold escape sequences, which a terminal would obey."""
+    return text.translate(_CONTROLS)
+
+
+def emit(result: object, text: str, as_json: bool) -> None:
+    click.echo(msgspec.json.encode(result).decode() if as_json else printable(text))
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:,.{0 if unit == 'B' else 1}f} {unit}"
+        count /= 1024
+    return f"{count:,.1f} TiB"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def facts(heading: str, pairs: Sequence[tuple[str, str]]) -> str:
+    return "\n".join([heading, *(f"  {name:<9} {value}" for name, value in pairs)])
+
+
+def _verified(report: "Report | None") -> str:
+    if report is None:
+        return "no"
+    share = f"{report.shards_read:,} of {plural(report.shards, 'shard')}"
+    read = f"{plural(report.rows_read, 'record')} in {share} read through TFRecordDataset"
+    return f"{', '.join(report.checks)} ({read})"
+
+
+def report_text(report: "Report") -> str:
+    return facts(f"{report.path} is sound", [("verified", _verified(report))])
+
+
+def summary_text(summary: "Summary") -> str:
+    notes = [("note", note) for note in summary.notes]
+    if summary.status == "skipped":
+        return facts(f"Skipped {summary.path}", notes)
+    stored = f"{size(summary.bytes)}, "
+    if summary.compression == "none":
+        stored += "uncompressed"
+    else:
+        ratio = summary.uncompressed_bytes / max(summary.bytes, 1)
+        stored += f"{summary.compression}, compression ratio {ratio:.1f}"
+    pairs = [
+        ("rows", f"{summary.rows:,}"),
+        ("shards", f"{summary.shards:,}"),
+        ("size", stored),
+        ("time", f"{summary.seconds:.1f} s"),
+        ("engine", summary.engine),
+        ("verified", _verified(summary.verification)),
+    ]
+    return facts(f"Published {summary.path}", pairs + notes)

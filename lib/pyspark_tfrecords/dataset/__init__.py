@@ -1,0 +1,1 @@
+"""A folder of shards with its manifest: naming, writing, reading and publishing."""

@@ -1,0 +1,61 @@
+"""From the paths that people give (files, folders, globs) to the files that they mean."""
+
+import fnmatch
+import re
+from collections.abc import Iterator
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.naming import is_hidden
+from pyspark_tfrecords.errors import DataError
+
+_WILDCARD = re.compile(r"[*?\[{]")
+_BRACES = re.compile(r"\{([^{}]*)\}")
+_MAX_ALTERNATIVES = 10_000
+
+File = tuple[Location, int]  # with its size
+
+
+def matches(pattern: Location) -> list[tuple[Location, int | None]]:
+    """What a path names, each with its size or None for a folder. A name that exists is no glob."""
+    if not (found := list(_matches(pattern))):
+        verb = "matches nothing" if _WILDCARD.search(pattern.path) else "does not exist"
+        raise DataError(f"{pattern} {verb}. Check the path.")
+    return found
+
+
+def _matches(pattern: Location) -> Iterator[tuple[Location, int | None]]:
+    if entry := pattern.stat():
+        yield pattern, entry.size
+    elif _WILDCARD.search(pattern.path) and (parent := pattern.parent):
+        names = _alternatives(pattern.name)
+        for folder in (location for location, size in _matches(parent) if size is None):
+            for name, size in folder.entries():
+                if name in names or (
+                    not is_hidden(name) and any(fnmatch.fnmatchcase(name, n) for n in names)
+                ):
+                    yield folder / name, size
+
+
+def _alternatives(name: str) -> list[str]:
+    """Hadoop's globs also have `{a,b}`."""
+    names = [name]
+    while any(map(_BRACES.search, names)):
+        names = [
+            (text[: found.start()] + choice + text[found.end() :]) if found else text
+            for text in names
+            for found in [_BRACES.search(text)]
+            for choice in (found[1].split(",") if found else [""])
+        ]
+        if len(names) > _MAX_ALTERNATIVES:
+            raise DataError(f"{name} has over {_MAX_ALTERNATIVES:,} alternatives. Use * instead.")
+    return names
+
+
+def walk(location: Location, size: int | None) -> Iterator[File]:
+    """The file itself, or the visible files under the folder, in order of name."""
+    if size is not None:
+        yield location, size
+        return
+    for entry in location.entries():
+        if not is_hidden(entry.name) and not entry.name.endswith("._COPYING_"):
+            yield from walk(location / entry.name, entry.size)

@@ -1,0 +1,104 @@
+"""`_manifest.json`: the one list of what a dataset is. docs/format.md describes each key."""
+
+from typing import Annotated
+
+import msgspec
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.options import Compression, RecordType
+from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.records.features import Feature, Layout
+
+FORMAT_VERSION = 1
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+def _check_inside(path: str) -> None:
+    if "\\" in path or {"", ".", ".."} & set(path.split("/")):
+        raise ValueError(f'the path "{path}" leads out of the folder')
+
+
+class Block(msgspec.Struct, frozen=True, array_like=True):
+    offset: Count  # in the stored bytes
+    rows: Count
+
+
+class Shard(msgspec.Struct, frozen=True):
+    path: str
+    rows: Count
+    bytes: Count
+    crc32c: Count
+    uncompressed_bytes: Count
+    blocks: tuple[Block, ...]
+
+    def __post_init__(self) -> None:
+        _check_inside(self.path)
+
+
+class Commit(msgspec.Struct, frozen=True):
+    token: str
+    rows: Count
+    run_id: str | None = None
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    token: str  # of the run that wrote this manifest, so that no two are alike
+    record_type: RecordType
+    compression: Compression
+    columns: tuple[Column, ...]
+    features: tuple[Feature, ...]
+    commits: tuple[Commit, ...]
+    shards: tuple[Shard, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.record_type, self.columns, self.features)
+
+    @property
+    def paths(self) -> set[str]:
+        return {shard.path for shard in self.shards}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Manifest: {self.rows:,} {self.record_type} records, {len(self.features)} features, "
+            f"{len(self.shards)} shards, compression {self.compression}>"
+        )
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    """JSON with a line for each column, feature, commit and shard."""
+
+    def lines(value: object) -> bytes:
+        if not (isinstance(value, tuple) and value):
+            return msgspec.json.encode(value)
+        return b"[\n  " + b",\n  ".join(map(msgspec.json.encode, value)) + b"\n ]"
+
+    keys = msgspec.structs.asdict(manifest).items()
+    return b"{\n" + b",\n".join(b' "%s": %s' % (k.encode(), lines(v)) for k, v in keys) + b"\n}\n"
+
+
+def decode_manifest(data: bytes, source: Location) -> Manifest:
+    try:
+        version = msgspec.json.decode(data, type=_Header).format_version
+        if version > FORMAT_VERSION:
+            raise DataError(
+                f"{source} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade pyspark-tfrecords."
+            )
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise DataError(
+            f"{source} is not a sound manifest: {error}. Restore it, or delete it to treat the "
+            "folder as plain TFRecord files."
+        ) from None

@@ -1,0 +1,58 @@
+"""The names in a dataset's folder."""
+
+import re
+import secrets
+
+from pyspark_tfrecords.options import Compression
+
+MANIFEST = "_manifest.json"
+SUCCESS = "_SUCCESS"
+RUN_MARKER = "_RUN"  # in a staging folder, so that it exists on stores that have no folders
+FAILED_MARKER = "_FAILED"  # in a staging folder: the run has failed, and its tasks may stop
+
+_STAGING_PREFIX = "_staging-"
+_SUFFIXES = {"gzip": ".gz", "zlib": ".zlib", "none": ""}
+_TOKEN = r"[0-9a-f]{16}"
+_OURS = re.compile(rf"(?:part-r-\d+|_rejects)-({_TOKEN})\.(?:tfrecord(?:\.gz|\.zlib)?|jsonl)")
+_PART = re.compile(r"part-[\w.-]+")
+_HADOOP_LITTER = re.compile(r"\..+\.crc|_temporary|_(started|committed)_\w+")
+
+
+def new_token() -> str:
+    return secrets.token_hex(8)
+
+
+def shard_name(number: int, token: str, compression: Compression) -> str:
+    return f"part-r-{number:05d}-{token}.tfrecord{_SUFFIXES[compression]}"
+
+
+def staged_name(task: int) -> str:
+    """Unique to each attempt, and matched by neither `part-*` nor `*.gz`."""
+    return f"task-{task:05d}-{new_token()}.staged"
+
+
+def staging_name(token: str) -> str:
+    return _STAGING_PREFIX + token
+
+
+def staging_token(name: str) -> str | None:
+    return name.removeprefix(_STAGING_PREFIX) if re.fullmatch(staging_name(_TOKEN), name) else None
+
+
+def token_of(path: str) -> str | None:
+    """The run that wrote a published file, if it is one of ours."""
+    match = _OURS.fullmatch(path.rpartition("/")[2])
+    return match[1] if match else None
+
+
+def is_part(name: str) -> bool:
+    return bool(_PART.fullmatch(name))
+
+
+def is_hadoop_litter(name: str) -> bool:
+    return bool(_HADOOP_LITTER.fullmatch(name))
+
+
+def is_hidden(name: str) -> bool:
+    """Spark's rule for the names that readers skip."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)

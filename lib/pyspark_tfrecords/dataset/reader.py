@@ -1,0 +1,46 @@
+"""Reading the frames of a shard, whole or by block."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.options import Compression
+from pyspark_tfrecords.records.compression import detect, inflate
+from pyspark_tfrecords.records.framing import HEADER, DamagedError, Frames, split_frames
+
+NOT_TFRECORD = "it starts with neither a TFRecord nor a gzip or zlib header"
+
+
+@contextmanager
+def blaming(location: Location) -> Iterator[None]:
+    """Put the file's name on damage found inside."""
+    try:
+        yield
+    except DamagedError as error:
+        place = f"{location}" if error.record is None else f"{location}, record {error.record}"
+        raise DataError(f"{place}: {error.cause}. {error.remedy}") from None
+
+
+def compression_of(location: Location) -> Compression | None:
+    head = location.read(HEADER)
+    return detect(head) if head else "none"
+
+
+def read_file(location: Location) -> Iterator[Frames]:
+    """All frames of a file, whose compression is found from its bytes."""
+    chunks = location.chunks()
+    head = next(chunks, b"")
+    if (compression := detect(head) if head else "none") is None:
+        raise DamagedError(NOT_TFRECORD)
+    yield from split_frames(inflate(itertools.chain([head], chunks), compression))
+
+
+def looks_like_tfrecords(location: Location) -> bool:
+    """Whether the file is empty or begins with a sound record."""
+    try:
+        next(read_file(location), None)
+    except DamagedError as error:
+        return bool(error.record)
+    return True

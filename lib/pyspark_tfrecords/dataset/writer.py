@@ -1,0 +1,78 @@
+"""The one way that rows become shards: Arrow batches in, rolled files out."""
+
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.shard import ShardWriter, StagedShard
+from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.options import MAX_SHARD_BYTES, WriteOptions
+from pyspark_tfrecords.records.encode import Encoder
+from pyspark_tfrecords.records.features import Layout
+from pyspark_tfrecords.records.flatten import BadRowsError, flatten
+from pyspark_tfrecords.records.pieces import piece_bytes, pieces
+from pyspark_tfrecords.tasks import checkpoint
+
+_MOST_GROWTH = 1.15  # of bytes that do not compress
+_COMPRESSOR_HOLDS = 1 << 20
+
+
+class RollingWriter:
+    """Writes pieces to one shard after another. A shard is opened only when it has a row."""
+
+    def __init__(self, layout: Layout, options: WriteOptions, new: Callable[[], Location]) -> None:
+        self._layout, self._options, self._new = layout, options, new
+        self._encoder = Encoder(layout)
+        self._open: ShardWriter | None = None
+        self._done: list[StagedShard] = []
+
+    def room(self) -> int:
+        """About how many more encoded bytes fill the current shard."""
+        limit = self._options.shard_limit
+        if self._open is None:
+            return limit
+        ratio = self._open.uncompressed_bytes / max(self._open.stored_bytes, 1)
+        return max(int((limit - self._open.stored_bytes) * min(ratio, 4) / 2), limit // 32)
+
+    def write(self, piece: pa.RecordBatch) -> None:
+        try:
+            flat = flatten(piece, self._layout)
+            frames = self._encoder.encode(flat)
+        except BadRowsError as bad:
+            raise DataError(bad.explain(piece, int(bad.rows[0]))) from None
+        growth = len(frames.bytes) * _MOST_GROWTH + _COMPRESSOR_HOLDS
+        if self._open and self._open.stored_bytes + growth > MAX_SHARD_BYTES:
+            self.close()
+        self._open = self._open or ShardWriter(self._new(), self._layout, self._options)
+        self._open.write(flat, frames)
+        if self._open.stored_bytes >= self._options.shard_limit:
+            self.close()
+
+    def close(self) -> list[StagedShard]:
+        if self._open:
+            self._done.append(self._open.close())
+            self._open = None
+        return self._done
+
+
+def write_shards(
+    batches: Iterable[pa.RecordBatch],
+    layout: Layout,
+    options: WriteOptions,
+    new: Callable[[], Location],
+    ways: int = 1,
+) -> list[StagedShard]:
+    """Write the batches to files named by `new`, dealing rows evenly to `ways` shards at once."""
+    writers = [RollingWriter(layout, options, new) for _ in range(ways)]
+    dealt = 0
+    for piece in pieces(batches, layout, lambda: min(piece_bytes(layout), writers[0].room())):
+        checkpoint(piece.num_rows)
+        share, extra = divmod(piece.num_rows, ways)
+        start = 0
+        for turn in range(min(ways, piece.num_rows)):
+            rows = share + (turn < extra)
+            writers[(dealt + turn) % ways].write(piece.slice(start, rows))
+            start += rows
+        dealt += extra
+    return [shard for writer in writers for shard in writer.close()]

@@ -1,0 +1,1 @@
+"""Plan, write, verify, publish: the one sequence that every interface runs."""

@@ -1,0 +1,52 @@
+"""What an export is handed: rows, and a way to run the plan's tasks over them."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.export.plan import Plan, TaskReport
+from pyspark_tfrecords.inputs.source import Part, Source, part_count
+from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.tasks import Runner
+
+
+class Rows(Protocol):
+    @property
+    def columns(self) -> tuple[Column, ...]: ...
+
+    @property
+    def locations(self) -> Sequence[Location]:
+        """Where the rows are stored, as far as that is known."""
+
+    def write(self, plan: Plan) -> list[TaskReport]: ...
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    """Rows that each task reads by itself."""
+
+    source: Source
+    runner: Runner
+    locations: Sequence[Location] = ()
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.source.columns
+
+    def write(self, plan: Plan) -> list[TaskReport]:
+        most, shards = self.source.max_parts, plan.options.num_shards
+        if shards:  # each task writes as many shards as the next, so that they come out equal
+            count = max(n for n in range(1, min(shards, most) + 1) if shards % n == 0)
+        else:
+            count = min(part_count(self.source.size, self.runner.slots), most)
+        parts = self.source.cut(count)
+        ways, extra = divmod(shards or len(parts), max(len(parts), 1))
+        tasks = [(task, part, ways + (task < extra)) for task, part in enumerate(parts)]
+        return self.runner.map(functools.partial(_write_part, plan), tasks)
+
+
+def _write_part(plan: Plan, task: tuple[int, Part, int]) -> TaskReport:
+    number, read, ways = task
+    return plan.write(number, read(), ways)

@@ -1,0 +1,1 @@
+"""Input files that tasks read by themselves, with no JVM in between."""

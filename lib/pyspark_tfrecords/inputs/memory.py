@@ -1,0 +1,80 @@
+"""Arrow and pandas data that is already in this process."""
+
+import functools
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from pyspark_tfrecords.errors import DataError, UsageError
+from pyspark_tfrecords.inputs.source import Part, Source, share_out
+from pyspark_tfrecords.records.columns import columns_of
+
+
+def memory_source(data: Any) -> Source:
+    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+        data = _from_pandas(data)
+    if isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])
+    if isinstance(data, pa.Table):
+        return _table_source(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        reader = data if isinstance(data, pa.RecordBatchReader) else _open_stream(data)
+        return _stream_source(reader.schema, reader)
+    batches = iter(data) if isinstance(data, Iterable) else iter(())
+    if not isinstance(first := next(batches, None), pa.RecordBatch):
+        raise UsageError(
+            f"cannot write a {type(data).__name__}. Give a Spark or pandas DataFrame, an Arrow "
+            "table, or one or more Arrow record batches."
+        )
+    return _stream_source(first.schema, itertools.chain([first], batches))
+
+
+def _open_stream(data: Any) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader.from_stream(data)
+
+
+def _table_source(table: pa.Table) -> Source:
+    def read(start: int, stop: int) -> Iterator[pa.RecordBatch]:
+        yield from table.slice(start, stop - start).to_batches()
+
+    def cut(parts: int) -> list[Part]:
+        runs = share_out([table.num_rows], parts, lambda _: True)
+        return [functools.partial(read, run[0].start, run[0].stop) for run in runs]
+
+    return Source(columns_of(table.schema), table.nbytes, max(table.num_rows, 1), cut)
+
+
+def _stream_source(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Source:
+    columns = columns_of(schema)
+
+    def read() -> Iterator[pa.RecordBatch]:
+        for number, batch in enumerate(batches):
+            if not batch.schema.equals(schema) and columns_of(batch.schema) != columns:
+                raise DataError(
+                    f"batch {number} has other columns or types than the first. Cast every batch "
+                    f"to one schema.\nfirst:\n{schema}\nbatch {number}:\n{batch.schema}"
+                )
+            yield batch
+
+    return Source(columns, 0, 1, lambda _: [read])
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """A missing cell is null, as pandas means it; NaN inside a list stays NaN."""
+    if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
+        frame = frame.reset_index(named)
+    arrays = []
+    for name, cells in frame.items():
+        try:
+            if cells.dtype == object:
+                arrays.append(pa.array(cells.to_numpy(), mask=cells.isna().to_numpy()))
+            else:
+                arrays.append(pa.array(cells))
+        except (pa.ArrowException, OverflowError) as error:
+            raise DataError(
+                f'column "{name}" has no single Arrow type: {error}. Convert it with astype().'
+            ) from None
+    return pa.Table.from_arrays(arrays, names=[str(name) for name in frame.columns])

@@ -1,0 +1,75 @@
+"""`--select`: telling plain column names, which need no Spark, from SQL expressions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pyspark_tfrecords.records.columns import Column
+
+_QUOTED = r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_TOKEN = re.compile(rf"{_QUOTED}|(?i:\b(?:array|map|struct)\s*<)|.", re.S)
+_NAME = r"`(?:[^`]|``)+`|[^\W\d]\w*"
+_RENAME = re.compile(rf"({_NAME})(?:\s+[aA][sS]\s+({_NAME}))?")
+
+
+class Pick(NamedTuple):
+    source: str
+    column: Column  # under its new name
+
+
+def split_items(text: str) -> tuple[str, ...]:
+    """Split at the commas that stand outside quotes, brackets and type arguments."""
+    items, open_brackets = [""], list[str]()
+    for token in _TOKEN.findall(text):
+        if token == "," and not open_brackets:
+            items.append("")
+            continue
+        if token in "([" or (len(token) > 1 and token.endswith("<")):
+            open_brackets.append(token[-1])
+        elif open_brackets and open_brackets[-1] + token in ("()", "[]", "<>"):
+            open_brackets.pop()
+        items[-1] += token
+    return tuple(item.strip() for item in items if item.strip())
+
+
+def unquote(name: str) -> str:
+    return name[1:-1].replace("``", "`") if name.startswith("`") else name
+
+
+@dataclass(frozen=True)
+class Selection:
+    items: tuple[str, ...] = ()  # none means every column
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Selection":
+        return cls(split_items(text or ""))
+
+    def resolve_names(self, names: Sequence[str]) -> list[tuple[str, str]] | None:
+        """Each picked column's name and new name, or None if an item is not simply a column.
+
+        As in Spark, letter case does not matter, and the result is named as it was typed.
+        """
+        by_name = defaultdict(list)
+        for name in names:
+            by_name[name.lower()].append(name)
+        if not self.items:
+            return [(name, name) for name in names]
+        picks = []
+        for item in self.items:
+            source = target = item
+            if item.lower() not in by_name and (match := _RENAME.fullmatch(item)):
+                source, target = unquote(match[1]), unquote(match[2] or match[1])
+            if len(found := by_name.get(source.lower(), [])) != 1:
+                return None
+            picks.append((found[0], target))
+        return picks
+
+    def resolve(self, columns: Sequence[Column]) -> list[Pick] | None:
+        by_name = {column.name: column for column in columns}
+        if (names := self.resolve_names([column.name for column in columns])) is None:
+            return None
+        return [Pick(source, replace(by_name[source], name=name)) for source, name in names]

@@ -1,0 +1,56 @@
+"""Rows that tasks can read by themselves, in parts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pyspark_tfrecords.records.columns import Column
+
+Part = Callable[[], Iterator[pa.RecordBatch]]
+
+_LEAST_PART_BYTES = 2 << 20
+_USUAL_PART_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Source:
+    columns: tuple[Column, ...]
+    size: int  # roughly, the bytes to work through
+    max_parts: int
+    cut: Callable[[int], list[Part]]  # into at most this many parts, about equal and in order
+
+
+def part_count(size: int, slots: int) -> int:
+    """Enough parts to use every slot and keep a retry cheap, none too small to be worth it."""
+    if size <= slots * _USUAL_PART_BYTES:
+        return max(1, min(slots, size // _LEAST_PART_BYTES))
+    return slots * -(-size // (slots * _USUAL_PART_BYTES))
+
+
+class Span(NamedTuple):
+    """Units `start` to `stop` of item number `item`."""
+
+    item: int
+    start: int
+    stop: int
+
+
+def share_out(
+    sizes: Sequence[int], parts: int, divisible: Callable[[int], bool]
+) -> list[list[Span]]:
+    """Cut items that lie end to end into runs of about equal size. No run is empty."""
+    total, position = sum(sizes), 0
+    runs: list[list[Span]] = [[] for _ in range(parts)]
+    for item, size in enumerate(sizes):
+        if size and not divisible(item):
+            runs[(2 * position + size) * parts // (2 * total)].append(Span(item, 0, size))
+        start = 0
+        while start < size and divisible(item):
+            run = (position + start) * parts // total
+            stop = min(size, -(-(run + 1) * total // parts) - position)
+            runs[run].append(Span(item, start, stop))
+            start = stop
+        position += size
+    return [run for run in runs if run]

@@ -1,0 +1,1 @@
+"""Arrow to and from TFRecord bytes. Knows no filesystem, Spark or TensorFlow."""

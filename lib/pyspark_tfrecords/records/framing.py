@@ -1,0 +1,118 @@
+"""TFRecord framing. A file is a run of frames, with no header or trailer of its own:
+
+| size: 8 bytes | masked CRC of size: 4 | record: size bytes | masked CRC of record: 4 |
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.records.compiled import Bytes, Ints, OutBytes, OutInts, kernel
+from pyspark_tfrecords.records.crc import masked_crc
+from pyspark_tfrecords.records.machine import load32, load64, store32, store64
+
+HEADER, FOOTER = 12, 4
+OVERHEAD = HEADER + FOOTER
+MAX_RECORD_BYTES = 2**31 - 1  # protobuf's limit
+
+_OK, _BAD_SIZE_CRC, _BAD_RECORD_CRC, _TOO_LARGE = range(4)
+_CAUSES = {
+    _BAD_SIZE_CRC: "its length fails its checksum",
+    _BAD_RECORD_CRC: "its bytes fail their checksum",
+    _TOO_LARGE: "it is larger than the limit of 2 GiB",
+}
+
+
+class DamagedError(DataError):
+    """Stored bytes that cannot be read. `record` counts from 0 within what was being read."""
+
+    remedy = "Copy or export the file again."
+
+    def __init__(self, cause: str, record: int | None = None) -> None:
+        super().__init__(cause, record)
+        self.cause, self.record = cause, record
+
+    def __str__(self) -> str:
+        return self.cause if self.record is None else f"record {self.record}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Consecutive frames: frame i is `data[edges[i]:edges[i + 1]]`, and record `first + i`."""
+
+    data: Bytes
+    edges: Ints
+    first: int = 0
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def slice(self, start: int, stop: int) -> "Frames":
+        return Frames(self.data, self.edges[start : stop + 1], self.first + start)
+
+    @property
+    def bytes(self) -> Bytes:
+        return self.data[self.edges[0] : self.edges[-1]]
+
+
+@kernel
+def seal(out: OutBytes, edges: Ints) -> None:
+    """Write the header and footer around records that are already in place."""
+    for frame in range(len(edges) - 1):
+        start, end = edges[frame], edges[frame + 1] - FOOTER
+        store64(out, start, end - start - HEADER)
+        store32(out, start + 8, masked_crc(out, start, start + 8))
+        store32(out, end, masked_crc(out, start + HEADER, end))
+
+
+@kernel
+def _find(data: Bytes, edges: OutInts) -> tuple[int, int, int]:
+    """Check whole frames. Returns their count, a status, and the size of the frame after them."""
+    count = at = edges[0] = 0
+    while at + HEADER <= len(data):
+        if load32(data, at + 8) != masked_crc(data, at, at + 8):
+            return count, _BAD_SIZE_CRC, 0
+        size = load64(data, at)
+        if size < 0 or size > MAX_RECORD_BYTES:
+            return count, _TOO_LARGE, 0
+        end = at + HEADER + size
+        if end + FOOTER > len(data):
+            return count, _OK, size + OVERHEAD
+        if load32(data, end) != masked_crc(data, at + HEADER, end):
+            return count, _BAD_RECORD_CRC, 0
+        count += 1
+        at = edges[count] = end + FOOTER
+    return count, _OK, HEADER
+
+
+def starts_with_frame(head: bytes) -> bool:
+    header = np.frombuffer(head[:HEADER], np.uint8)
+    return len(header) == HEADER and _find(header, np.empty(1, np.int64))[1] != _BAD_SIZE_CRC
+
+
+def split_frames(chunks: Iterable[bytes], first: int = 0) -> Iterator[Frames]:
+    """Regroup a stream of bytes into checked frames. Memory is taken only for bytes that exist."""
+    pending: list[bytes] = []
+    held, needed = 0, HEADER
+    try:
+        for chunk in chunks:
+            pending.append(chunk)
+            held += len(chunk)
+            if held < needed:
+                continue
+            data = np.frombuffer(b"".join(pending), np.uint8)
+            edges = np.empty(len(data) // OVERHEAD + 1, np.int64)
+            count, status, needed = _find(data, edges)
+            rest = data[edges[count] :].tobytes()
+            pending, held = [rest] if rest else [], len(rest)
+            if count:
+                yield Frames(data, edges[: count + 1], first)
+            first += count
+            if status != _OK:
+                raise DamagedError(_CAUSES[status])
+        if held:
+            raise DamagedError("the file ends in the middle of it")
+    except DamagedError as error:
+        raise type(error)(error.cause, first) from None

@@ -1,0 +1,66 @@
+"""Spark ML vectors, which reach Arrow as `struct<type, size, indices, values>`.
+
+Type 0 is sparse. Type 1 is dense, with a null size and null indices.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pyspark_tfrecords.records.leaves import numbers, refuse, truths
+from pyspark_tfrecords.records.values import offsets_of
+
+MAX_DENSE_SIZE = 65_536
+
+
+def _filled(array: pa.Array) -> NDArray[np.int64]:
+    return numbers(pc.fill_null(array.cast(pa.int64()), 0))
+
+
+def vector_sizes(array: pa.StructArray) -> NDArray[np.int64]:
+    _, size, _, values = array.flatten()
+    return np.maximum(_filled(size), _filled(pc.list_value_length(values)))
+
+
+def _entries(array: pa.StructArray) -> tuple[NDArray[Any], ...]:
+    """Whether each vector is sparse; then the vector, index and value of every stored entry."""
+    kind, _, indices, values = array.flatten()
+    is_sparse = _filled(kind) == 0
+    counts = _filled(pc.list_value_length(values))
+    malformed = "holds a sparse vector whose indices do not fit it", "Rebuild the vector."
+    refuse(_filled(pc.list_value_length(indices)) != counts * is_sparse, *malformed)
+    rows = np.repeat(np.arange(len(array)), counts)
+    index = np.arange(len(rows)) - offsets_of(counts)[rows]
+    index[is_sparse[rows]] = numbers(indices.flatten())
+    outside = rows[(index < 0) | (index >= vector_sizes(array)[rows])]
+    refuse(np.bincount(outside, minlength=len(array)) > 0, *malformed)
+    return is_sparse, rows, index, numbers(values.flatten())
+
+
+def _lists(like: pa.Array, lengths: NDArray[Any], values: NDArray[Any]) -> pa.Array:
+    return pa.LargeListArray.from_arrays(offsets_of(lengths), values, mask=like.is_null())
+
+
+def to_dense(array: pa.StructArray, name: str) -> pa.Array:
+    kind, _, _, stored = array.flatten()
+    if (_filled(kind) == 1)[truths(array.is_valid())].all():
+        return stored
+    is_sparse, rows, index, values = _entries(array)
+    sizes = vector_sizes(array)
+    problem = f"holds a sparse vector of size above {MAX_DENSE_SIZE:,}, too large to write dense"
+    remedy = f"Write its indices and values with sparse={name} (--sparse {name})."
+    refuse(is_sparse & (sizes > MAX_DENSE_SIZE), problem, remedy)
+    dense = np.zeros(sizes.sum())
+    dense[offsets_of(sizes)[rows] + index] = values
+    return _lists(array, sizes, dense)
+
+
+def to_sparse(array: pa.StructArray) -> tuple[pa.Array, pa.Array]:
+    """Lists of indices and values. Dense rows lose their zeros, as in Spark's `toSparse`."""
+    is_sparse, rows, index, values = _entries(array)
+    keep = is_sparse[rows] | (values != 0)
+    lengths = np.bincount(rows[keep], minlength=len(array))
+    return _lists(array, lengths, index[keep]), _lists(array, lengths, values[keep])

@@ -1,0 +1,70 @@
+"""Getting errors from executors to the user without Java's stack traces."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pyspark_tfrecords import errors
+from pyspark_tfrecords.errors import DataError, InfrastructureError, TFRecordsError, UsageError
+from pyspark_tfrecords.tasks import CancelledError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_OURS = re.compile(r"^pyspark_tfrecords\.errors\.(\w+): (.*?)(?=\n\n|\n\s+at |\Z)", re.M | re.S)
+_CAUSE = re.compile(r"^(?:Caused by: |: )?(?:[a-z]\w*\.)*\w*(?:Exception|Error): (.+)$", re.M)
+_SQL_STATE = re.compile(r"SQLSTATE: (\w\w)")
+_DATA_STATES = {"22", "P0"}  # the SQL standard's data exceptions, and raise_error()
+_BAD_DATA = re.compile(
+    r"FAILED_READ_FILE\.(PARQUET_COLUMN|CANNOT_READ_FILE_FOOTER)|CANNOT_READ_FILE_FOOTER|"
+    r"MALFORMED_|INCONSISTENT_BEHAVIOR|CANNOT_MERGE|Illegal Parquet|PARQUET_TYPE|"
+    r"FileFormatException|SchemaColumnConvertNotSupported|ParquetDecodingException"
+)
+
+
+def attempt(task: Callable[[T], R], item: T) -> R | Exception:
+    """Bad data comes back as a value: raised, Spark would retry it and log a Java stack trace."""
+    try:
+        return task(item)
+    except (DataError, UsageError, CancelledError) as error:
+        return error
+
+
+def unwrap(results: Sequence[R | Exception]) -> list[R]:
+    failures = [result for result in results if isinstance(result, Exception)]
+    for failure in failures:
+        if not isinstance(failure, CancelledError):
+            raise failure
+    if failures:
+        raise InfrastructureError("a task failed, and the attempt that knew why was lost.")
+    return [result for result in results if not isinstance(result, Exception)]
+
+
+@contextmanager
+def our_errors() -> Iterator[None]:
+    """Restore an error of ours that was raised on an executor. Spark's own pass through."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, TFRecordsError) or not (found := _OURS.search(str(error))):
+            raise
+        raise getattr(errors, found[1])(found[2].strip()) from None
+
+
+def explain(error: BaseException) -> TFRecordsError | None:
+    """A Spark exception in a sentence or two, under the class that says who is at fault."""
+    if type(error).__module__.partition(".")[0] not in ("pyspark", "py4j"):
+        return None
+    text = str(error)
+    causes = _CAUSE.findall(text)
+    headline = re.split(r";? ?\n(?:'?\w+ \[|\+-|JVM stacktrace|\s*at )", text.strip())[0]
+    names = {base.__name__ for base in type(error).__mro__}
+    is_data = _BAD_DATA.search(text) or _DATA_STATES & set(_SQL_STATE.findall(text))
+    if "AnalysisException" in names and not is_data:
+        return UsageError(headline)
+    if causes:
+        headline = "\n  ".join(dict.fromkeys(c.rpartition("Exception: ")[2] for c in causes[-2:]))
+    if is_data or names & {"ArithmeticException", "NumberFormatException", "DateTimeException"}:
+        return DataError(headline)
+    return InfrastructureError(f"Spark failed: {headline}")

@@ -1,0 +1,139 @@
+"""Where a job's Spark work runs. No JVM is started until something needs one."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pyspark_tfrecords.dataset.filesystem import PathLike, locate
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.errors import InfrastructureError
+from pyspark_tfrecords.tasks import Runner, Threads, progress, usable_cores
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
+
+
+class Cluster:
+    """The caller's Spark if there is one; else this machine, with an embedded Spark on demand."""
+
+    def __init__(self, spark: "SparkSession | None" = None) -> None:
+        self._spark = spark
+        self._given = spark is not None
+        self._master: str | None = None
+        self._verbose = self._started = False
+
+    @classmethod
+    @contextmanager
+    def for_command(cls, master: str | None, verbose: bool) -> Iterator["Cluster"]:
+        cluster = cls(_running_session())
+        cluster._master, cluster._verbose = master, verbose
+        cluster._given |= bool(master) or is_submitted()
+        try:
+            yield cluster
+        finally:
+            if cluster._started:
+                cluster.spark.stop()
+
+    @property
+    def spark(self) -> "SparkSession":
+        if self._spark is None:
+            progress.get().stage("start Spark")
+            self._spark = _start(self._master, self._verbose)
+            self._started = True
+        return self._spark
+
+    def runner(self) -> Runner:
+        """Runs tasks that need no JVM themselves."""
+        if not self._given:
+            return Threads()
+        from pyspark_tfrecords.spark.runner import SparkRunner
+
+        return SparkRunner(self.spark)
+
+    def verifier(self) -> Runner:
+        """On one machine, threads share one TensorFlow where each worker would load its own."""
+        runner = self.runner()
+        return Threads(runner.slots) if self._given and self.is_local else runner
+
+    @property
+    def is_local(self) -> bool:
+        context = context_of(self.spark)
+        return context is not None and context.master.partition("[")[0] == "local"
+
+    @cached_property
+    def _storage_settings(self) -> dict[str, str]:
+        if not self._given or (context := context_of(self.spark)) is None:
+            return {}
+        return {"fs.defaultFS": context._jsc.hadoopConfiguration().get("fs.defaultFS")}
+
+    def locate(self, path: PathLike) -> Location:
+        """A path with no scheme is on the cluster's default filesystem, as it is for Spark."""
+        return locate(path, self._storage_settings)
+
+
+def context_of(spark: "SparkSession") -> Any:
+    """The SparkContext, or None over Spark Connect."""
+    return None if "connect" in type(spark).__module__ else spark.sparkContext
+
+
+@contextmanager
+def sql_settings(spark: "SparkSession", settings: Mapping[str, object]) -> Iterator[None]:
+    previous = {name: spark.conf.get(name, None) for name in settings}
+    try:
+        for name, value in settings.items():
+            spark.conf.set(name, str(value))
+        yield
+    finally:
+        for name, before in previous.items():
+            if before is None:
+                spark.conf.unset(name)
+            else:
+                spark.conf.set(name, before)
+
+
+def _running_session() -> "SparkSession | None":
+    module = sys.modules.get("pyspark.sql")
+    return module.SparkSession.getActiveSession() if module else None
+
+
+def _start(master: str | None, verbose: bool) -> "SparkSession":
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.sql import SparkSession
+
+    settings: dict[str, Any] = {} if verbose else {"spark.log.level": "OFF"}
+    if master or not is_submitted():
+        settings |= {"spark.app.name": "tfrecords", "spark.ui.showConsoleProgress": "false"}
+        settings |= {"spark.master": master} if master else _embedded_settings()
+        if settings["spark.master"].startswith("local"):
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    try:
+        return SparkSession.builder.config(map=settings).getOrCreate()
+    except PySparkRuntimeError as error:
+        raise InfrastructureError(
+            f"Spark did not start: {error} It needs Java 17 or later, on PATH or in JAVA_HOME."
+        ) from None
+
+
+def _embedded_settings() -> dict[str, str]:
+    import psutil
+
+    memory = psutil.virtual_memory().total
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
+        memory = min(memory, int(limit))
+    return {
+        "spark.master": f"local[{usable_cores()}]",
+        # The rest is for the Python workers and TensorFlow.
+        "spark.driver.memory": f"{max(memory // 3 >> 20, 512)}m",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+    }

@@ -1,0 +1,80 @@
+"""Writing a DataFrame: Spark hands each partition to the shard writer as Arrow batches."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.errors import UsageError
+from pyspark_tfrecords.export.plan import Plan, TaskReport
+from pyspark_tfrecords.records.columns import VECTORS, Column
+from pyspark_tfrecords.records.spark_types import columns_from_spark
+from pyspark_tfrecords.spark.runner import Batches, run_on
+from pyspark_tfrecords.spark.session import Cluster, sql_settings
+
+_BATCH_BYTES = 16 << 20
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_UNBOUNDED = ("string", "binary", "array", "map", *VECTORS)
+
+
+@dataclass(frozen=True)
+class FrameRows:
+    frame: DataFrame
+    locations: Sequence[Location]
+
+    @classmethod
+    def of(cls, frame: DataFrame, cluster: Cluster) -> "FrameRows":
+        if frame.isStreaming:
+            raise UsageError("cannot write a streaming DataFrame. Write it from foreachBatch.")
+        return cls(frame, input_files(frame, cluster))
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return columns_from_spark(self.frame.schema.jsonValue())
+
+    def write(self, plan: Plan) -> list[TaskReport]:
+        names = self.frame.columns
+        # By position: Spark reads dots in a name as fields, and names that differ in case as one.
+        frame = self.frame.toDF(*(f"c{position}" for position in range(len(names))))
+        if shards := plan.options.num_shards:
+            frame = frame.repartition(shards)
+        with sql_settings(frame.sparkSession, self._batch_limits()):
+            return run_on(frame, functools.partial(write_partition, plan, names))
+
+    def _batch_limits(self) -> dict[str, int]:
+        spark = self.frame.sparkSession
+        if not spark.version.startswith("3."):
+            return {"spark.sql.execution.arrow.maxBytesPerBatch": _BATCH_BYTES}
+        # Spark 3.5 counts only rows, so leave room for rows of a megabyte wherever they could be.
+        parts = [part for column in self.columns for part in column.walk()]
+        if not any(part.type in _UNBOUNDED for part in parts):
+            return {}
+        rows = 64 if any(part.type == "binary" for part in parts) else max(128, 4 * len(parts))
+        current = int(spark.conf.get(_BATCH_ROWS) or 0)
+        return {_BATCH_ROWS: min(rows, current) if current > 0 else rows}
+
+
+def write_partition(plan: Plan, names: list[str], batches: Batches) -> TaskReport:
+    context = TaskContext.get()
+    task = context.partitionId() if context else 0
+    return plan.write(task, (batch.rename_columns(names) for batch in batches))
+
+
+def input_files(frame: DataFrame, cluster: Cluster) -> list[Location]:
+    """The files that a DataFrame reads, on the filesystems that we can reach too."""
+    folders: dict[str, Location | None] = {}
+    files = []
+    for url in frame.inputFiles():
+        folder, _, name = unquote(url).rpartition("/")
+        if folder not in folders:
+            try:
+                folders[folder] = cluster.locate(f"{folder}/")
+            except (UsageError, OSError):
+                folders[folder] = None
+        if location := folders[folder]:
+            files.append(location / name)
+    return sorted(files, key=str)

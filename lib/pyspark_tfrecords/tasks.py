@@ -1,0 +1,99 @@
+"""Running tasks and reporting progress, without saying where: here, or on Spark."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Progress:
+    """Hears how far a job is. This base ignores it; the command draws it."""
+
+    def stage(self, name: str) -> None:
+        """A new stage of the job begins."""
+
+    def tasks(self, done: int, total: int) -> None:
+        """So many of the stage's tasks have finished."""
+
+    def rows(self, count: int) -> None:
+        """Tasks in this process have handled so many more rows."""
+
+
+SILENT = Progress()
+progress: ContextVar[Progress] = ContextVar("progress", default=SILENT)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+
+
+@contextmanager
+def reporting_to(listener: Progress) -> Iterator[None]:
+    token = progress.set(listener)
+    try:
+        yield
+    finally:
+        progress.reset(token)
+
+
+class CancelledError(Exception):
+    """Ends a task whose job has already failed."""
+
+
+def checkpoint(rows: int = 0) -> None:
+    """Long tasks call this between batches, to report progress and to be stoppable."""
+    if (stop := _stop.get()) and stop.is_set():
+        raise CancelledError
+    progress.get().rows(rows)
+
+
+class Runner(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Run `task` on each item and return the results in order."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Threads:
+    """Runs tasks in this process. Kernels, Arrow and the compressors all release the GIL."""
+
+    def __init__(self, slots: int | None = None) -> None:
+        self.slots = slots or usable_cores()
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        listener, stop = progress.get(), threading.Event()
+        finished = iter(range(1, len(items) + 1))
+
+        def run(item: T) -> R:
+            progress.set(listener)
+            _stop.set(stop)
+            checkpoint()
+            result = task(item)
+            listener.tasks(next(finished), len(items))
+            return result
+
+        with ThreadPoolExecutor(self.slots) as pool:
+            try:
+                futures = [pool.submit(run, item) for item in items]
+                wait(futures, return_when=FIRST_EXCEPTION)
+            finally:
+                stop.set()
+        for future in futures:
+            if (error := future.exception()) and not isinstance(error, CancelledError):
+                raise error
+        return [future.result() for future in futures]
+
+
+def overlap_io(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Make many small storage calls at once: on an object store each is a round trip."""
+    with reporting_to(SILENT):
+        return Threads(16).map(call, items)
