@@ -70,9 +70,10 @@ class Job:
         if options.mode == "append":
             found.litter.clear()  # it may be a running job's, and appending deletes nothing
         clear_failed_runs(found)
-        staging = Staging(found.folder, naming.new_token())
-        staging.open()
-        return cls(Plan(staging, layout, options), found, base)
+        job = cls(Plan(Staging(found.folder, naming.new_token()), layout, options), found, base)
+        with job.cleaning_up():
+            job.plan.staging.open()
+        return job
 
     def finish(self, reports: Sequence[TaskReport], verifier: Runner | None) -> Outcome:
         """Without a verifier, the tasks have verified their own shards."""

@@ -81,7 +81,7 @@ def _float32(values: NDArray[Any]) -> NDArray[np.float32]:
 def _decimal_int64(array: pa.Array) -> NDArray[np.int64]:
     if array.type.byte_width <= 8:
         return numbers(array, f"i{array.type.byte_width}").astype(np.int64)
-    words = numbers(array, (np.int64, array.type.byte_width // 8)).reshape(len(array), -1)
+    words = numbers(array, (np.int64, array.type.byte_width // 8))
     refuse((words[:, 1:] != words[:, :1] >> 63).any(axis=1), *_OUT_OF_RANGE)
     return np.ascontiguousarray(words[:, 0])
 

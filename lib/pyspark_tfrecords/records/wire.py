@@ -19,6 +19,7 @@ from pyspark_tfrecords.records.machine import (
     load8,
     shift_right,
     store8,
+    store32,
     store64,
 )
 
@@ -43,7 +44,7 @@ def varint_size(value: int) -> int:
 @helper
 def field_size(size: int) -> int:
     """The bytes taken by a length-delimited field that holds `size` bytes."""
-    return 1 + varint_size(size) + size
+    return size + 2 if size < 0x80 else size + 1 + varint_size(size)
 
 
 @helper
@@ -64,11 +65,11 @@ def put_varint(out: OutBytes, at: int, value: int) -> int:
 
 @helper
 def put_header(out: OutBytes, at: int, tag: int, size: int) -> int:
-    """Begin a length-delimited field."""
-    store8(out, at, tag)
+    """Begin a length-delimited field, clobbering bytes after it as `put_varint` does."""
     if size < 0x80:
-        store8(out, at + 1, size)
+        store32(out, at, tag | size << 8)
         return at + 2
+    store8(out, at, tag)
     return put_varint(out, at + 1, size)
 
 

@@ -1,0 +1,108 @@
+"""Shared by the tests. Records are read with TensorFlow and its protobuf classes alone."""
+
+import json
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyspark
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT.parent / "shared" / "samples"
+GZIP = "org.apache.hadoop.io.compress.GzipCodec"
+
+needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no public sample files")
+needs_spark_4 = pytest.mark.skipif(pyspark.__version__ < "4", reason="needs Python data sources")
+
+
+class Result(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+def clicks(rows=100, start=0):
+    random = np.random.default_rng(start)
+    lengths = random.integers(0, 6, rows)
+    return pa.table(
+        {
+            "id": np.arange(start, start + rows),
+            "label": random.integers(2, size=rows),
+            "index": pa.array(
+                [random.integers(2**24, size=n) for n in lengths], pa.list_(pa.int64())
+            ),
+            "value": pa.array([random.random(n, "f4") for n in lengths], pa.list_(pa.float32())),
+        }
+    )
+
+
+def shards(folder):
+    return sorted(Path(folder).glob("part-*"))
+
+
+def names(folder):
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*"))
+
+
+def manifest(folder):
+    return json.loads((Path(folder) / "_manifest.json").read_text())
+
+
+def raw_records(folder):
+    import tensorflow as tf
+
+    def read(path):
+        compression = {".gz": "GZIP", ".zlib": "ZLIB"}.get(path.suffix, "")
+        batches = tf.data.TFRecordDataset(str(path), compression).batch(1000)
+        return [record for batch in batches.as_numpy_iterator() for record in batch]
+
+    return [record for path in shards(folder) for record in read(path)]
+
+
+def feature_values(feature):
+    return list(getattr(feature, feature.WhichOneof("kind")).value)
+
+
+def examples(folder):
+    from tensorflow.core.example.example_pb2 import Example
+
+    messages = map(Example.FromString, raw_records(folder))
+    return [{k: feature_values(v) for k, v in m.features.feature.items()} for m in messages]
+
+
+def sequence_examples(folder):
+    from tensorflow.core.example.example_pb2 import SequenceExample
+
+    return [
+        {name: feature_values(feature) for name, feature in message.context.feature.items()}
+        | {
+            name: [feature_values(step) for step in steps.feature]
+            for name, steps in message.feature_lists.feature_list.items()
+        }
+        for message in map(SequenceExample.FromString, raw_records(folder))
+    ]
+
+
+def ids(folder):
+    return sorted(row["id"][0] for row in examples(folder))
+
+
+def float32(value):
+    return float(np.float32(value))
+
+
+def frame(record):
+    def masked(data):
+        crc = google_crc32c.value(data)
+        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    size = struct.pack("<Q", len(record))
+    return size + masked(size) + record + masked(record)

@@ -1,0 +1,131 @@
+"""Whoever reads the Parquet, tasks or Spark, the records are the same."""
+
+import datetime as dt
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyspark.ml.linalg import Vectors
+
+import pyspark_tfrecords as tfr
+from helpers import clicks, examples, ids, manifest
+from pyspark_tfrecords.export.rows import SourceRows
+from pyspark_tfrecords.options import InputOptions
+from pyspark_tfrecords.spark.inputs import open_rows
+from pyspark_tfrecords.spark.session import Cluster
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def route(spark, spark_cli, source, tmp_path):
+    """Exports `source` both ways, compares, and says who read it for the command."""
+
+    def compare(select=None):
+        frame = spark.read.option("mergeSchema", True).parquet(str(source))
+        ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+        tfr.write(frame.selectExpr(*select.split(",")) if select else frame, theirs, "overwrite")
+        flags = ["--select", select] if select else []
+        result = spark_cli("export", source, ours, "--mode", "overwrite", *flags)
+        assert result.status == 0, result.stderr
+        ordered = [
+            sorted(examples(f), key=lambda row: str(sorted(row.items()))) for f in (ours, theirs)
+        ]
+        assert ordered[0] == ordered[1]
+        assert manifest(ours)["columns"] == manifest(theirs)["columns"]
+        rows = open_rows([str(source)], InputOptions(select=select), Cluster(spark))
+        return "tasks" if isinstance(rows, SourceRows) else "spark"
+
+    return compare
+
+
+def test_every_type_that_spark_writes_is_read_by_the_tasks(spark, source, route):
+    frame = spark.createDataFrame([(Vectors.sparse(3, [1], [2]),), (Vectors.dense(1, 0),)], ["v"])
+    frame.selectExpr(
+        *("v", "1Y b", "true t", "1.5F f", "1.50 d", "X'FFFE' x", "'é' s", "date'1500-01-01' day"),
+        *("timestamp'9999-12-31 01:02:03.456789' ts", "timestamp_ntz'2027-01-02 03:04:05' ntz"),
+        *("array(named_struct('a', 1, 'b', 'c')) items", "map('k', 2D) m", "int(null) n"),
+    ).write.parquet(str(source), "overwrite")
+    assert route() == "tasks"
+    assert route("TS,items AS things,v") == "tasks"
+
+
+def test_types_from_other_writers_are_read_as_spark_reads_them(source, route):
+    columns = {
+        "u8": pa.array([255], pa.uint8()),
+        "u32": pa.array([2**32 - 1], pa.uint32()),
+        "u64": pa.array([2**63 - 1], pa.uint64()),
+        "dictionary": pa.array(["a"]).dictionary_encode(),
+        "fixed": pa.array([[1.0, 2.0]], pa.list_(pa.float32(), 2)),
+        "ms": pa.array([dt.datetime(2027, 1, 2)], pa.timestamp("ms", "Asia/Tokyo")),
+        "decimal": [Decimal("1.50")],
+        "a.b": [1],
+        "a": [{"c": 2}],
+        "wait": pa.array([5], pa.duration("s")),
+    }
+    pq.write_table(pa.table(columns).drop_columns("wait"), source / "a.parquet")
+    assert route() == "tasks"
+    pq.write_table(pa.table(columns), source / "a.parquet")
+    assert route() == "spark"
+
+
+def test_dates_in_the_legacy_calendar_are_left_to_spark(spark, source, route):
+    frame = spark.sql("SELECT date'1500-01-01' day, 1 n")
+    spark.conf.set("spark.sql.parquet.datetimeRebaseModeInWrite", "LEGACY")
+    frame.write.parquet(str(source), "overwrite")
+    spark.conf.unset("spark.sql.parquet.datetimeRebaseModeInWrite")
+    assert (route(), route("n")) == ("spark", "tasks")
+
+
+def test_files_with_different_columns_are_merged_by_spark(source, route):
+    pq.write_table(pa.table({"a": [1]}), source / "1.parquet")
+    pq.write_table(pa.table({"a": [2], "late": [3]}), source / "2.parquet")
+    assert route() == "spark"
+
+
+def test_partition_folders_go_through_spark_only_when_their_column_is_wanted(source, route):
+    pq.write_to_dataset(clicks(20), source, ["label"])
+    assert (route(), route("id,label"), route("id,index")) == ("spark", "spark", "tasks")
+
+
+def test_hidden_files_are_skipped_and_expressions_go_to_spark(source, route):
+    for name in ("a.parquet", "_b.parquet", ".c.parquet", "d.parquet._COPYING_"):
+        pq.write_table(clicks(3), source / name)
+    assert (route(), route("id + 1 AS next")) == ("tasks", "spark")
+
+
+@pytest.mark.parametrize("shards", [1, 5, 31, 64])
+def test_row_groups_are_shared_out_with_no_row_lost_or_doubled(cli, source, out, shards):
+    pq.write_table(clicks(1000), source / "1.parquet", row_group_size=700)
+    pq.write_table(clicks(0), source / "2.parquet")
+    pq.write_table(clicks(300, 1000), source / "3.parquet")
+    assert cli("export", source, out, "--num-shards", shards, "--json").json["shards"] == shards
+    assert ids(out) == list(range(1300))
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/x", "metadata/v1.metadata.json"])
+def test_a_table_folder_is_never_read_as_plain_parquet(spark_cli, source, out, log):
+    (source / log).parent.mkdir()
+    (source / log).touch()
+    (source / "data").mkdir()
+    pq.write_table(clicks(3), source / "data/a.parquet")
+    whole = spark_cli("export", source, out)
+    assert (whole.status, "Spark has no reader" in whole.stderr) == (3, True)
+    for arguments in ([source / "data"], [source / "*/*.parquet"], [source, "--format", "parquet"]):
+        part = spark_cli("export", *arguments, out)
+        assert (part.status, "may hold deleted rows" in part.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("damage", [slice(-20, None), slice(4, 400)])
+def test_a_damaged_file_is_named(cli, source, out, damage):
+    pq.write_table(clicks(), path := source / "a.parquet")
+    data = bytearray(path.read_bytes())
+    data[damage] = b"\xff" * len(data[damage])
+    path.write_bytes(data)
+    result = cli("export", source, out)
+    assert (result.status, "a.parquet is not a sound Parquet file" in result.stderr) == (1, True)
