@@ -13,7 +13,8 @@ from benchmarks.harness import OUT, Settings, heading, peak_memory, race, row, v
 from benchmarks.peers import GZIP, jar_write, spark
 from benchmarks.shapes import MAIN_SHAPES, MEGABYTE, Shape
 from pyspark_tfrecords.export.job import run_export
-from pyspark_tfrecords.options import InputOptions, WriteOptions
+from pyspark_tfrecords.options.inputs import InputOptions
+from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.spark.inputs import open_rows
 from pyspark_tfrecords.spark.session import Cluster
 
@@ -22,8 +23,9 @@ def export(source: object, path: str, *, on_spark: bool = False, **options: Any)
     """What `tfrecords export` runs, less the start of Python and of the JVM."""
     cluster = Cluster(spark() if on_spark else None)
     reading = InputOptions.parse(options.pop("reading", {}))
-    rows = open_rows([str(source)], reading, cluster)
-    run_export(rows, cluster.locate(path), WriteOptions.parse(options), cluster.verifier())
+    output, writing = cluster.locate(path), WriteOptions.parse(options)
+    rows = open_rows([str(source)], reading, cluster, output, writing)
+    run_export(rows, output, writing, cluster.verifier())
 
 
 def hand_over(frame: Any) -> None:

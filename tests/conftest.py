@@ -70,6 +70,52 @@ def cli(capfd, monkeypatch):
 
 
 @pytest.fixture
+def export(cli, tmp_path):
+    """Exports a file with the given text, unverified. The records are in `out`."""
+
+    def run(name, text, *flags):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        options = ("--verify", "none", "--mode", "overwrite", "--json", *flags)
+        return cli("export", tmp_path / name, tmp_path / "out", *options)
+
+    return run
+
+
+@pytest.fixture
+def rows_of(export, out):
+    from helpers import examples
+
+    def run(*arguments):
+        result = export(*arguments)
+        assert result.status == 0, result.stderr
+        return examples(out)
+
+    return run
+
+
+@pytest.fixture
+def error_of(export, out):
+    def run(*arguments, status=1):
+        result = export(*arguments)
+        assert result.status == status, result.stdout
+        assert not out.exists()
+        return result.json["error"]
+
+    return run
+
+
+@pytest.fixture
+def tiny_parts(monkeypatch):
+    """Makes small files go through many segments, chunks and batches."""
+    from pyspark_tfrecords.inputs import decoding, source, text
+
+    monkeypatch.setattr(source, "_USUAL_PART_BYTES", 97)
+    monkeypatch.setattr(source, "_LEAST_PART_BYTES", 1)
+    monkeypatch.setattr(text, "_MOST_ROWS", 3)
+    monkeypatch.setattr(decoding.TextFile.chunks, "__defaults__", (61,))
+
+
+@pytest.fixture
 def spark_cli(cli, spark, monkeypatch):
     """Runs `tfrecords` in this process, on the tests' Spark session."""
     from pyspark_tfrecords.spark import session

@@ -106,3 +106,8 @@ def frame(record):
 
     size = struct.pack("<Q", len(record))
     return size + masked(size) + record + masked(record)
+
+
+def rejects(folder):
+    (path,) = Path(folder).glob("_rejects-*.jsonl")
+    return [json.loads(line) for line in path.read_bytes().splitlines()]

@@ -1,7 +1,7 @@
 import pytest
 
 from pyspark_tfrecords import UsageError
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_an_option_means_the_same_in_every_spelling():
     [
         ({"compresion": "gzip"}, "Did you mean compression"),
         ({"num_shards": 1.5}, "whole number"),
-        ({"allow_empty": "no"}, "true or false"),
+        ({"allow_empty": "maybe"}, "true or false"),
         ({"equal_lengths": "a"}, "pairs such as"),
         ({"level": "small", "compression": "none"}, "needs compression"),
     ],

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark_tfrecords.dataset.filesystem import PathLike
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.options import VerifyOptions, WriteOptions
+from pyspark_tfrecords.options.output import VerifyOptions, WriteOptions
 from pyspark_tfrecords.spark.session import Cluster
 from pyspark_tfrecords.tasks import Threads
 

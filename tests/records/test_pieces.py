@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import columns_of
 from pyspark_tfrecords.records.features import plan_layout
 from pyspark_tfrecords.records.pieces import pieces

@@ -11,7 +11,7 @@ from pyspark_tfrecords.checks.shard import Claim, Finding, check_shard
 from pyspark_tfrecords.dataset.contents import Contents
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.shard import StagedShard
-from pyspark_tfrecords.options import Compression, Depth, RecordType
+from pyspark_tfrecords.options.output import Compression, Depth, RecordType
 from pyspark_tfrecords.records.features import Feature
 from pyspark_tfrecords.records.values import merge_observed
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.options import Compression, RecordType
+from pyspark_tfrecords.options.output import Compression, RecordType
 from pyspark_tfrecords.records.compiled import Counts
 from pyspark_tfrecords.records.features import Feature
 from pyspark_tfrecords.records.framing import DamagedError

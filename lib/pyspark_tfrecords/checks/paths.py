@@ -7,7 +7,7 @@ from pyspark_tfrecords.checks.report import Problem, Report
 from pyspark_tfrecords.dataset.contents import inspect
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.options import VerifyOptions
+from pyspark_tfrecords.options.output import VerifyOptions
 from pyspark_tfrecords.tasks import Runner
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.options import Depth
+from pyspark_tfrecords.options.output import Depth
 
 Check = Literal["compression", "completeness", "schema", "content"]
 _SHOWN = 10

@@ -18,7 +18,7 @@ from pyspark_tfrecords.dataset.location import LocalLocation, Location
 from pyspark_tfrecords.dataset.manifest import Shard
 from pyspark_tfrecords.dataset.reader import NOT_TFRECORD
 from pyspark_tfrecords.errors import SchemaError
-from pyspark_tfrecords.options import Compression, RecordType
+from pyspark_tfrecords.options.output import Compression, RecordType
 from pyspark_tfrecords.records.compression import BadStreamError, detect, inflate
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature

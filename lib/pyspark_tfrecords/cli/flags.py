@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
-from pyspark_tfrecords.options import FLAG, Options
+from pyspark_tfrecords.options.base import FLAG, AnyOptions, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
-O = TypeVar("O", bound=Options)  # noqa: E741
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
 verbose_flag = click.option("--verbose", is_flag=True, help="Show Spark's and TensorFlow's logs.")
@@ -32,6 +31,6 @@ def flags_of(options: type[Options], **defaults: str) -> Callable[[F], F]:
     return decorate
 
 
-def take(options: type[O], given: dict[str, Any]) -> O:
+def take(options: type[AnyOptions], given: dict[str, Any]) -> AnyOptions:
     values = {field.name: given[field.name] for field in dataclasses.fields(options)}
     return options.parse({name: value for name, value in values.items() if value != ()})

@@ -13,7 +13,8 @@ import click
 from pyspark_tfrecords.cli import render
 from pyspark_tfrecords.cli.failure import describe_failure
 from pyspark_tfrecords.cli.flags import flags_of, json_flag, master_flag, take, verbose_flag
-from pyspark_tfrecords.options import InputOptions, VerifyOptions, WriteOptions
+from pyspark_tfrecords.options.inputs import InputOptions
+from pyspark_tfrecords.options.output import VerifyOptions, WriteOptions
 from pyspark_tfrecords.spark.session import Cluster, is_submitted
 
 
@@ -40,7 +41,7 @@ def _job(master: str | None, verbose: bool, as_json: bool) -> Iterator[Cluster]:
 
 
 @commands.command()
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.argument("output")
 @flags_of(InputOptions)
 @flags_of(WriteOptions, verify="full")
@@ -62,8 +63,9 @@ def export(
         from pyspark_tfrecords.export.job import run_export
         from pyspark_tfrecords.spark.inputs import open_rows
 
-        rows = open_rows(inputs, reading, cluster)
-        summary = run_export(rows, cluster.locate(output), writing, cluster.verifier()).summary
+        folder = cluster.locate(output)
+        rows = open_rows(inputs, reading, cluster, folder, writing)
+        summary = run_export(rows, folder, writing, cluster.verifier()).summary
     summary.seconds = round(time.monotonic() - started, 3)
     render.emit(summary, render.summary_text(summary), as_json)
 

@@ -68,4 +68,10 @@ def summary_text(summary: "Summary") -> str:
         ("engine", summary.engine),
         ("verified", _verified(summary.verification)),
     ]
+    if summary.label_type:
+        pairs.append(("label", summary.label_type))
+    if summary.index_range:
+        pairs.append(("index", "{:,} to {:,}".format(*summary.index_range)))
+    if summary.rejects:
+        pairs.append(("rejected", f"{plural(summary.rejected_rows, 'row')}, in {summary.rejects}"))
     return facts(f"Published {summary.path}", pairs + notes)

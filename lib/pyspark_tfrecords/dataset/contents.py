@@ -31,10 +31,13 @@ class Contents:
         return bool(self.manifest or self.sealed or self.unlisted or self.litter or self.foreign)
 
     @property
+    def missing(self) -> list[str]:
+        shards = self.manifest.shards if self.manifest else ()
+        return [shard.path for shard in shards if shard.path not in self.listed]
+
+    @property
     def matches_manifest(self) -> bool:
-        if self.manifest is None or self.remains or self.unlisted:
-            return False
-        return self.listed.keys() == self.manifest.paths
+        return self.manifest is not None and not (self.remains or self.unlisted or self.missing)
 
 
 def inspect(folder: Location) -> Contents:

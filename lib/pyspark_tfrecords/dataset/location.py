@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import pyarrow as pa
 from pyarrow import fs as arrow_fs
 
 from pyspark_tfrecords.tasks import overlap_io
@@ -68,11 +69,12 @@ class Location:
         """A seekable Arrow file."""
         return self.filesystem.open_input_file(self.path)
 
-    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+    def chunks(self, start: int = 0, stop: int | None = None, size: int = 0) -> Iterator[bytes]:
         with self.open() as file:
-            file.seek(start)
-            left = (file.size() if stop is None else stop) - start
-            while left > 0 and (chunk := file.read(min(self.read_bytes, left))):
+            left = (file.size() if stop is None else min(stop, file.size())) - start
+            if left > 0:
+                file.seek(start)
+            while left > 0 and (chunk := file.read(min(size or self.read_bytes, left))):
                 left -= len(chunk)
                 yield chunk
 
@@ -139,8 +141,17 @@ class Location:
     def sync(self) -> None:
         """Make a file, or the names in a folder, survive a power cut."""
 
+    def start_sync(self, file: Any, offset: int) -> None:
+        """Begin to write an open file out from `offset`, so that `sync` has little to wait for."""
+
     def lock(self) -> AbstractContextManager[object]:
         return nullcontext()
+
+
+def is_storage_fault(error: Exception) -> bool:
+    """Arrow reports bytes that it cannot decode as an OSError too, but with no errno."""
+    from_service = any(word in str(error) for word in ("AWS Error", "google::cloud", "Azure"))
+    return isinstance(error, OSError) and (error.errno is not None or from_service)
 
 
 def _entry(info: Any) -> Entry | None:
@@ -172,6 +183,13 @@ class LocalLocation(Location):
     def sync(self) -> None:
         with self._descriptor() as descriptor:
             os.fsync(descriptor)
+
+    def create(self) -> Any:
+        return pa.OSFile(self.path, "wb")
+
+    def start_sync(self, file: Any, offset: int) -> None:
+        if hasattr(os, "posix_fadvise"):  # on dirty pages, this starts write-back and keeps them
+            os.posix_fadvise(file.fileno(), offset, 0, os.POSIX_FADV_DONTNEED)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

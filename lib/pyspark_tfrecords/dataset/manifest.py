@@ -4,9 +4,10 @@ from typing import Annotated
 
 import msgspec
 
+from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.options import Compression, RecordType
+from pyspark_tfrecords.options.output import Compression, RecordType
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.features import Feature, Layout
 
@@ -41,6 +42,7 @@ class Commit(msgspec.Struct, frozen=True):
     token: str
     rows: Count
     run_id: str | None = None
+    rejected_rows: Count = 0
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,7 +65,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def paths(self) -> set[str]:
-        return {shard.path for shard in self.shards}
+        """Every file that belongs to the dataset, bar the manifest and _SUCCESS."""
+        rejects = {naming.rejects_name(c.token) for c in self.commits if c.rejected_rows}
+        return rejects | {shard.path for shard in self.shards}
 
     def __repr__(self) -> str:
         return (

@@ -3,7 +3,7 @@
 import re
 import secrets
 
-from pyspark_tfrecords.options import Compression
+from pyspark_tfrecords.options.output import Compression
 
 MANIFEST = "_manifest.json"
 SUCCESS = "_SUCCESS"
@@ -24,6 +24,10 @@ def new_token() -> str:
 
 def shard_name(number: int, token: str, compression: Compression) -> str:
     return f"part-r-{number:05d}-{token}.tfrecord{_SUFFIXES[compression]}"
+
+
+def rejects_name(token: str) -> str:
+    return f"_rejects-{token}.jsonl"
 
 
 def staged_name(task: int) -> str:

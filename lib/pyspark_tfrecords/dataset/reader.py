@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.options import Compression
+from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.records.compression import detect, inflate
 from pyspark_tfrecords.records.framing import HEADER, DamagedError, Frames, split_frames
 

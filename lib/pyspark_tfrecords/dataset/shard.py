@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Block, Shard
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.compression import HEADER_BYTES, Compressor
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.flatten import FlatBatch, Path
 from pyspark_tfrecords.records.framing import Frames
+from pyspark_tfrecords.records.statistics import LABEL, Statistics, merge_statistics, summarise
 from pyspark_tfrecords.records.values import Digest, Observations
 
 BLOCK_BYTES = 8 << 20
@@ -38,13 +40,17 @@ class ShardWriter:
         self._blocks: list[Block] = []
         self._observations = Observations()
         self._digests = [Digest() for _ in layout.features]
+        self._statistics: list[Statistics | None] = [None] * len(layout.features)
         self._vector_sizes: dict[Path, int] = {}
         self.stored_bytes = self.uncompressed_bytes = 0
 
     def write(self, flat: FlatBatch, frames: Frames) -> None:
         self._observations.add(flat.lengths)
-        for digest, values in zip(self._digests, flat.values, strict=True):
-            digest.add(values)
+        for position, feature in enumerate(self._layout.features):
+            self._digests[position].add(values := flat.values[position])
+            if feature.kind != "bytes":
+                seen = summarise(values.data, is_label=feature.name == LABEL)
+                self._statistics[position] = merge_statistics(self._statistics[position], seen)
         for path, size in flat.vector_sizes.items():
             self._vector_sizes[path] = max(size, self._vector_sizes.get(path, 0))
         while len(frames):
@@ -70,6 +76,7 @@ class ShardWriter:
 
     def _end_block(self, tail: bytes) -> None:
         self._store(tail)
+        self._location.start_sync(self._file, self._block_offset)
         self._blocks.append(Block(self._block_offset, self._block_rows))
         self._block_offset, self._block_rows, self._block_bytes = self.stored_bytes, 0, 0
 
@@ -82,6 +89,7 @@ class ShardWriter:
             self._location.name,
             *(rows, self.stored_bytes, self._crc, self.uncompressed_bytes, tuple(self._blocks)),
         )
-        features = self._observations.onto(self._layout.features)
+        seen = zip(self._observations.onto(self._layout.features), self._statistics, strict=True)
+        features = tuple(replace(feature, statistics=statistics) for feature, statistics in seen)
         digests = tuple(digest.hexdigest() for digest in self._digests)
         return StagedShard(self._location, shard, features, digests, self._vector_sizes)

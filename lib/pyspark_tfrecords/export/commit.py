@@ -1,6 +1,5 @@
 """The manifest that results from a run's staged shards."""
 
-import functools
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from pyspark_tfrecords.records.values import merge_observed
 
 
 def build_manifest(
-    plan: Plan, base: Manifest | None, staged: Sequence[StagedShard]
+    plan: Plan, base: Manifest | None, staged: Sequence[StagedShard], rejected: int
 ) -> tuple[Manifest, dict[str, Location]]:
     """`base` with the staged shards added; and by path, the staged file that is to go there."""
     token, layout, options = plan.staging.token, plan.layout, plan.options
@@ -25,14 +24,16 @@ def build_manifest(
         replace(s.shard, path=naming.shard_name(len(kept) + number, token, options.compression))
         for number, s in enumerate(staged)
     ]
-    seen = [layout.features, *([base.features] if base else []), *(s.features for s in staged)]
-    commit = Commit(token, sum(shard.rows for shard in added))
+    features = {feature.name: feature for feature in layout.features}
+    for seen in (*(base.features if base else ()), *(f for s in staged for f in s.features)):
+        features[seen.name] = merge_observed(features[seen.name], seen)
+    commit = Commit(token, sum(shard.rows for shard in added), rejected_rows=rejected)
     manifest = Manifest(
         token=token,
         record_type=layout.record_type,
         compression=options.compression,
         columns=tuple(_with_sizes(column, (column.name,), staged) for column in layout.columns),
-        features=tuple(functools.reduce(merge_observed, same) for same in zip(*seen, strict=True)),
+        features=tuple(features.values()),
         commits=(*(base.commits if base else ()), commit),
         shards=(*kept, *added),
     )

@@ -13,14 +13,15 @@ from pyspark_tfrecords.dataset.contents import Contents, inspect
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.publish import LostRaceError, Staging, clear_failed_runs, publish
+from pyspark_tfrecords.dataset.rejects import check_limit, encode_rejects
 from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.errors import DataError, InfrastructureError
 from pyspark_tfrecords.export import modes
 from pyspark_tfrecords.export.commit import build_manifest
 from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.export.rows import Rows
-from pyspark_tfrecords.export.summary import Outcome, Summary
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.export.summary import Outcome, Summary, summarise
+from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.features import mark_sparse, plan_layout
 from pyspark_tfrecords.records.widen import widen
@@ -39,7 +40,9 @@ def run_export(rows: Rows, output: Location, options: WriteOptions, runner: Runn
     job = Job.begin(found, rows.columns, options)
     with job.cleaning_up():
         progress.get().stage("write")
-        return job.finish(rows.write(job.plan), runner)
+        outcome = job.finish(rows.write(job.plan), runner)
+    outcome.summary.notes += rows.notes
+    return outcome
 
 
 def _skip(found: Contents, reason: str) -> Outcome:
@@ -78,7 +81,12 @@ class Job:
     def finish(self, reports: Sequence[TaskReport], verifier: Runner | None) -> Outcome:
         """Without a verifier, the tasks have verified their own shards."""
         options = self.plan.options
-        staged = [s for report in sorted(reports, key=lambda r: r.task) for s in report.shards]
+        reports = sorted(reports, key=lambda report: report.task)
+        staged = [shard for report in reports for shard in report.shards]
+        rejects = [reject for report in reports for reject in report.rejects]
+        check_limit(rejects, options.max_bad_rows)
+        if rejects and not staged and not options.allow_empty:
+            raise DataError(f"every row is bad, so nothing was published. One is {rejects[0]}")
         if not staged and not options.allow_empty:
             raise DataError(
                 "the input has no rows, so nothing was published. If that is expected, set "
@@ -87,19 +95,13 @@ class Job:
         overlap_io(_confirm, staged)
         report = verify_staged(self.plan, staged, verifier) if verifier else None
         progress.get().stage("publish")
-        manifest, files = build_manifest(self.plan, self.base, staged)
+        manifest, files = build_manifest(self.plan, self.base, staged, len(rejects))
+        if rejects:
+            name = naming.rejects_name(manifest.token)
+            files[name] = self.plan.staging.location / name
+            files[name].write(encode_rejects(rejects))
         publish(self.found, self.plan.staging, manifest, files)
-        summary = Summary(
-            status="published",
-            path=str(self.found.folder),
-            rows=sum(s.shard.rows for s in staged),
-            shards=len(staged),
-            bytes=sum(s.shard.bytes for s in staged),
-            uncompressed_bytes=sum(s.shard.uncompressed_bytes for s in staged),
-            compression=options.compression,
-            verification=report,
-        )
-        return Outcome(summary, manifest)
+        return Outcome(summarise(self.found.folder, manifest, staged, report), manifest)
 
     @contextmanager
     def cleaning_up(self) -> Iterator[None]:

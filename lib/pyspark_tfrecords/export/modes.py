@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from pyspark_tfrecords.dataset.contents import Contents
+from pyspark_tfrecords.dataset.contents import Contents, inspect
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.errors import OutputExistsError, SchemaError, UsageError, abridge
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.records.columns import Column
 
 
 def check_apart(output: Location, inputs: Sequence[Location]) -> None:
@@ -15,6 +16,12 @@ def check_apart(output: Location, inputs: Sequence[Location]) -> None:
             raise UsageError(
                 f"the output {output} overlaps the input {location}. Write to another folder."
             )
+
+
+def stored_columns(output: Location, options: WriteOptions) -> tuple[Column, ...]:
+    """The columns that appended rows must have, for readers that infer types."""
+    manifest = inspect(output).manifest if options.mode == "append" else None
+    return manifest.columns if manifest else ()
 
 
 def reason_to_skip(found: Contents, options: WriteOptions) -> str | None:
@@ -47,7 +54,7 @@ def base_manifest(found: Contents, options: WriteOptions) -> Manifest | None:
                     f"cannot append: {name} is {stored} in {folder} and {getattr(options, name)} "
                     f"in this run. Set it to {stored}, or write to a new folder."
                 )
-        if missing := sorted(base.paths - found.listed.keys()):
+        if missing := found.missing:
             raise SchemaError(
                 f"cannot append: {folder} has lost {abridge(missing, 3)}. Restore or overwrite it."
             )

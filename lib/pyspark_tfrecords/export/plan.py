@@ -8,10 +8,12 @@ import pyarrow as pa
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.publish import Staging
+from pyspark_tfrecords.dataset.rejects import Reject, Rejects
 from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.dataset.writer import write_shards
 from pyspark_tfrecords.errors import DataError, InfrastructureError
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.inputs.source import Part
+from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.tasks import CancelledError
 
@@ -24,6 +26,7 @@ class TaskReport:
 
     task: int
     shards: list[StagedShard]
+    rejects: list[Reject]
 
 
 @dataclass(frozen=True)
@@ -39,19 +42,20 @@ class Plan:
                 "storage that every machine shares, such as S3, HDFS or one network mount."
             )
 
-    def write(self, task: int, batches: Iterable[pa.RecordBatch], ways: int = 1) -> TaskReport:
+    def write(self, task: int, read: Part, ways: int = 1) -> TaskReport:
         self.check_shared()
+        rejects = Rejects(self.options.max_bad_rows)
         try:
             shards = write_shards(
-                self._until_failure(batches),
+                self._until_failure(read(rejects)),
                 *(self.layout, self.options),
                 lambda: self.staging.location / naming.staged_name(task),
-                ways,
+                *(rejects, ways),
             )
         except DataError:
             self.staging.mark_failed()
             raise
-        return TaskReport(task, shards)
+        return TaskReport(task, shards, rejects.rows)
 
     def _until_failure(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Stop soon after any task has met bad data, wherever that task runs."""

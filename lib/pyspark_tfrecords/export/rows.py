@@ -7,7 +7,7 @@ from typing import Protocol
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.export.plan import Plan, TaskReport
-from pyspark_tfrecords.inputs.source import Part, Source, part_count
+from pyspark_tfrecords.inputs.source import Part, Source
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.tasks import Runner
 
@@ -19,6 +19,10 @@ class Rows(Protocol):
     @property
     def locations(self) -> Sequence[Location]:
         """Where the rows are stored, as far as that is known."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should know of how the rows were read."""
 
     def write(self, plan: Plan) -> list[TaskReport]: ...
 
@@ -35,18 +39,21 @@ class SourceRows:
     def columns(self) -> tuple[Column, ...]:
         return self.source.columns
 
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.source.notes
+
     def write(self, plan: Plan) -> list[TaskReport]:
-        most, shards = self.source.max_parts, plan.options.num_shards
-        if shards:  # each task writes as many shards as the next, so that they come out equal
-            count = max(n for n in range(1, min(shards, most) + 1) if shards % n == 0)
+        if shards := plan.options.num_shards:
+            # Each task writes as many shards as the next, so that they come out equal.
+            counts = range(1, min(shards, self.source.max_parts) + 1)
+            parts = self.source.cut(max(count for count in counts if shards % count == 0))
         else:
-            count = min(part_count(self.source.size, self.runner.slots), most)
-        parts = self.source.cut(count)
+            parts = self.source.parts_for(self.runner.slots)
         ways, extra = divmod(shards or len(parts), max(len(parts), 1))
         tasks = [(task, part, ways + (task < extra)) for task, part in enumerate(parts)]
         return self.runner.map(functools.partial(_write_part, plan), tasks)
 
 
 def _write_part(plan: Plan, task: tuple[int, Part, int]) -> TaskReport:
-    number, read, ways = task
-    return plan.write(number, read(), ways)
+    return plan.write(*task)

@@ -6,10 +6,24 @@ from dataclasses import dataclass
 from pyspark_tfrecords.dataset.listing import File, matches, walk
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError, UsageError
+from pyspark_tfrecords.inputs.decoding import open_text
+from pyspark_tfrecords.inputs.folders import folder_columns
+from pyspark_tfrecords.inputs.formats import detect_format
+from pyspark_tfrecords.inputs.selection import Selection
+from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.tables import enclosing_table
-from pyspark_tfrecords.options import InputFormat
+from pyspark_tfrecords.inputs.text import TextInput
+from pyspark_tfrecords.options.inputs import (
+    CsvOptions,
+    InputFormat,
+    InputOptions,
+    JsonOptions,
+    LibsvmOptions,
+)
+from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.tasks import Runner, overlap_io
 
-_EXTENSIONS: dict[str, InputFormat] = {"csv": "csv", "json": "json", "orc": "orc"}
+TEXT_FORMATS = ("libsvm", "csv", "json")
 
 
 @dataclass(frozen=True)
@@ -25,16 +39,45 @@ class InputFiles:
         return all(file in roots or file.parent in roots for file, _ in self.files)
 
 
-def find_input(paths: Sequence[Location], stated: InputFormat | None) -> InputFiles:
+def find_input(paths: Sequence[Location], options: InputOptions) -> InputFiles:
     found = dict(match for path in paths for match in matches(path))
     roots = list(found)
-    if table := _table_format(found, stated):
+    if table := _table_format(found, options.format):
         return InputFiles(table, roots, [])
     files = list(dict(file for match in found.items() for file in walk(*match)).items())
     if not files:
         raise DataError(f"{paths[0]} holds no files. Check the path.")
-    name = files[0][0].name
-    return InputFiles(stated or _EXTENSIONS.get(name.rpartition(".")[2], "parquet"), roots, files)
+    return InputFiles(options.format or detect_format(files, options.encoding), roots, files)
+
+
+def text_files_source(
+    found: InputFiles,
+    options: InputOptions,
+    stored: Sequence[Column],
+    runner: Runner,
+    selection: Selection,
+) -> Source:
+    """`stored` are the columns of the dataset that is being appended to."""
+
+    def opened(encoding: str) -> TextInput:
+        files = overlap_io(lambda file: open_text(*file, encoding), found.files)
+        folders = folder_columns(found.roots, [file.location for file in files])
+        return TextInput(files, folders, stored, selection, runner)
+
+    if found.format == "libsvm":
+        from pyspark_tfrecords.inputs.libsvm import libsvm_source
+
+        libsvm = options.for_reader(LibsvmOptions, "libsvm")
+        return libsvm_source(opened(libsvm.encoding), libsvm)
+    if found.format == "csv":
+        from pyspark_tfrecords.inputs.csv import csv_source
+
+        csv = options.for_reader(CsvOptions, "CSV")
+        return csv_source(opened(csv.encoding), csv)
+    from pyspark_tfrecords.inputs.json import json_source
+
+    json = options.for_reader(JsonOptions, "JSON")
+    return json_source(opened(json.encoding), json)
 
 
 def _table_format(

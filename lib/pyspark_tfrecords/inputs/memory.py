@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pyspark_tfrecords.dataset.rejects import Rejects
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.source import Part, Source, share_out
 from pyspark_tfrecords.records.columns import columns_of
@@ -37,7 +38,7 @@ def _open_stream(data: Any) -> pa.RecordBatchReader:
 
 
 def _table_source(table: pa.Table) -> Source:
-    def read(start: int, stop: int) -> Iterator[pa.RecordBatch]:
+    def read(start: int, stop: int, _: Rejects) -> Iterator[pa.RecordBatch]:
         yield from table.slice(start, stop - start).to_batches()
 
     def cut(parts: int) -> list[Part]:
@@ -50,7 +51,7 @@ def _table_source(table: pa.Table) -> Source:
 def _stream_source(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Source:
     columns = columns_of(schema)
 
-    def read() -> Iterator[pa.RecordBatch]:
+    def read(_: Rejects) -> Iterator[pa.RecordBatch]:
         for number, batch in enumerate(batches):
             if not batch.schema.equals(schema) and columns_of(batch.schema) != columns:
                 raise DataError(

@@ -6,32 +6,26 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
-from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.location import Location, is_storage_fault
+from pyspark_tfrecords.dataset.rejects import Place, Rejects
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.selection import Selection
-from pyspark_tfrecords.inputs.source import Part, Source, share_out
+from pyspark_tfrecords.inputs.source import MAX_PARTS_PER_STREAM, Part, Source, project, share_out
 from pyspark_tfrecords.records.columns import VECTORS, Column, columns_of
 from pyspark_tfrecords.records.features import kind_of
-from pyspark_tfrecords.records.spark_types import columns_from_spark
+from pyspark_tfrecords.records.spark_types import as_spark_holds, columns_from_spark
 from pyspark_tfrecords.tasks import overlap_io
 
 _BATCH_BYTES = 4 << 20
-_MAX_PARTS_PER_GROUP = 8  # a part has to decode the rows of its group that come before it
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _SPARK_VERSION = b"org.apache.spark.version"
 _LEGACY_CALENDAR = {b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96"}
-_AS_SPARK_READS = {
-    "uint8": Column("", "int16"),
-    "uint16": Column("", "int32"),
-    "uint32": Column("", "int64"),
-    "uint64": Column("", "decimal", precision=20, scale=0),
-}
 
 
 @dataclass(frozen=True)
@@ -41,12 +35,12 @@ class _Footer:
     groups: list[tuple[int, dict[str, int]]]  # rows, and each column's rough decoded bytes
 
 
-@dataclass(frozen=True)
-class _Rows:
+class _Rows(NamedTuple):
     """Rows `start` to `stop` of a row group."""
 
     file: Location
     group: int
+    rows_before: int  # the group, in the file
     start: int
     stop: int
     batch_rows: int
@@ -62,25 +56,21 @@ def parquet_source(files: Sequence[Location], selection: Selection) -> Source | 
         return None
     groups, sizes = [], []
     for file, footer in zip(files, footers, strict=True):
+        before = 0
         for group, (rows, column_bytes) in enumerate(footer.groups):
             sizes.append(sum(column_bytes.get(pick.source, 0) for pick in picks))
             batch_rows = max(_BATCH_BYTES, len(picks) << 16) * rows // max(sizes[-1], 1)
-            groups.append(_Rows(file, group, 0, rows, min(max(batch_rows, 1), 65_536)))
-    names = [(pick.source, pick.column.name) for pick in picks]
+            groups.append(_Rows(file, group, before, 0, rows, min(max(batch_rows, 1), 65_536)))
+            before += rows
+    names = list(dict.fromkeys(pick.source for pick in picks))
 
     def cut(parts: int) -> list[Part]:
         runs = share_out([group.stop for group in groups], parts, lambda _: True)
-        return [
-            functools.partial(_read, [_narrow(groups[item], *rows) for item, *rows in run], names)
-            for run in runs
-        ]
+        narrowed = ([groups[item]._replace(start=a, stop=b) for item, a, b in run] for run in runs)
+        return [functools.partial(_read, run, names) for run in narrowed]
 
-    columns = tuple(pick.column for pick in picks)
-    return Source(columns, sum(sizes), max(1, len(groups) * _MAX_PARTS_PER_GROUP), cut)
-
-
-def _narrow(rows: _Rows, start: int, stop: int) -> _Rows:
-    return _Rows(rows.file, rows.group, start, stop, rows.batch_rows)
+    most_parts = max(1, len(groups) * MAX_PARTS_PER_STREAM)
+    return project(Source(footers[0].columns, sum(sizes), most_parts, cut), picks)
 
 
 def _open(handle: Any) -> pq.ParquetFile:
@@ -91,11 +81,10 @@ def _open(handle: Any) -> pq.ParquetFile:
 
 
 def _damaged(file: Location, error: Exception) -> Exception:
-    """Arrow reports undecodable bytes as an OSError too, but with no errno."""
-    text = str(error)
-    if isinstance(error, OSError) and (error.errno or "AWS Error" in text or "google" in text):
+    if is_storage_fault(error):
         return error
-    return DataError(f"{file} is not a sound Parquet file: {text.strip()} Replace or remove it.")
+    cause = str(error).strip().rstrip(".")
+    return DataError(f"{file} is not a sound Parquet file: {cause}. Replace or remove it.")
 
 
 def _read_footer(file: Location) -> _Footer:
@@ -132,8 +121,10 @@ def _leaf_count(arrow: pa.DataType) -> int:
 
 
 def _as_spark_reads(column: Column) -> Column:
-    if column.type in _AS_SPARK_READS:
-        return replace(_AS_SPARK_READS[column.type], name=column.name)
+    if column.type == "uint64":
+        return Column(column.name, "decimal", precision=20, scale=0)
+    if column.type.startswith("uint"):
+        return as_spark_holds(column)
     return replace(column, children=tuple(map(_as_spark_reads, column.children)))
 
 
@@ -164,17 +155,21 @@ def _is_doubtful(column: Column, arrow: pa.DataType, old_calendar: bool) -> bool
     return False
 
 
-def _read(run: list[_Rows], names: list[tuple[str, str]]) -> Iterator[pa.RecordBatch]:
-    sources, targets = map(list, zip(*names, strict=True))
+def _read(run: list[_Rows], names: list[str], rejects: Rejects) -> Iterator[pa.RecordBatch]:
     for file, spans in itertools.groupby(run, lambda rows: rows.file):
         try:
             with file.open() as handle:
                 parquet = _open(handle)
                 for rows in spans:
-                    for batch in _read_rows(parquet, rows, list(dict.fromkeys(sources))):
-                        yield batch.select(sources).rename_columns(targets)
+                    places = functools.partial(_place, file, rows.rows_before + rows.start)
+                    rejects.came_from(rows.stop - rows.start, places)
+                    yield from _read_rows(parquet, rows, names)
         except (pa.ArrowException, OSError) as error:
             raise _damaged(file, error) from None
+
+
+def _place(file: Location, first: int, row: int) -> Place:
+    return Place(str(file), row_number=first + row + 1)
 
 
 def _read_rows(parquet: pq.ParquetFile, rows: _Rows, names: list[str]) -> Iterator[pa.RecordBatch]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.records.columns import Column
 
 _QUOTED = r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -34,6 +35,10 @@ def split_items(text: str) -> tuple[str, ...]:
             open_brackets.pop()
         items[-1] += token
     return tuple(item.strip() for item in items if item.strip())
+
+
+def no_such_column(name: str, names: Sequence[str]) -> UsageError:
+    return UsageError(f'there is no column "{name}". {suggest(name, names)}')
 
 
 def unquote(name: str) -> str:
@@ -63,6 +68,8 @@ class Selection:
             source = target = item
             if item.lower() not in by_name and (match := _RENAME.fullmatch(item)):
                 source, target = unquote(match[1]), unquote(match[2] or match[1])
+            if item.isidentifier() and item.lower() not in by_name:
+                raise no_such_column(item, names)
             if len(found := by_name.get(source.lower(), [])) != 1:
                 return None
             picks.append((found[0], target))

@@ -1,15 +1,19 @@
 """Rows that tasks can read by themselves, in parts."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.inputs.selection import Pick
 from pyspark_tfrecords.records.columns import Column
 
-Part = Callable[[], Iterator[pa.RecordBatch]]
+Part = Callable[[Rejects], Iterator[pa.RecordBatch]]
 
+MAX_PARTS_PER_STREAM = 8  # where a part has to decode what comes before it
 _LEAST_PART_BYTES = 2 << 20
 _USUAL_PART_BYTES = 1 << 30
 
@@ -20,6 +24,26 @@ class Source:
     size: int  # roughly, the bytes to work through
     max_parts: int
     cut: Callable[[int], list[Part]]  # into at most this many parts, about equal and in order
+    notes: Sequence[str] = ()
+
+    def parts_for(self, slots: int) -> list[Part]:
+        return self.cut(min(part_count(self.size, slots), self.max_parts))
+
+
+def project(source: Source, picks: Sequence[Pick]) -> Source:
+    names = [(pick.source, pick.column.name) for pick in picks]
+
+    def cut(parts: int) -> list[Part]:
+        return [functools.partial(_read_picks, part, names) for part in source.cut(parts)]
+
+    return replace(source, columns=tuple(pick.column for pick in picks), cut=cut)
+
+
+def _read_picks(
+    part: Part, names: list[tuple[str, str]], rejects: Rejects
+) -> Iterator[pa.RecordBatch]:
+    sources, targets = map(list, zip(*names, strict=True))
+    return (batch.select(sources).rename_columns(targets) for batch in part(rejects))
 
 
 def part_count(size: int, slots: int) -> int:

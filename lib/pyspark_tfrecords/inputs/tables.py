@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.options import InputFormat
+from pyspark_tfrecords.options.inputs import InputFormat
 
 STREAM_LOG = "_spark_metadata"  # a streaming job's list of the files that count
 _LOGS: dict[str, InputFormat] = {"_delta_log": "delta", ".hoodie": "hudi"}

@@ -3,6 +3,7 @@
 A `kernel` is called from Python. It allocates nothing, releases the GIL, and has exactly one
 signature, read from its annotations: processes that compile different signatures of one function
 at once can poison Numba's cache. A `helper` is called from compiled code only, and is inlined.
+Neither may use `:=`, which Numba fails to type in loops.
 """
 
 import functools
@@ -16,6 +17,7 @@ from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type
 import numba
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,7 +29,7 @@ Ints = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "C", readonly=Tr
 OutBytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
 OutCounts = Annotated[NDArray[np.int32], types.int32[::1]]
 OutInts = Annotated[NDArray[np.int64], types.int64[::1]]
-OutDoubles = Annotated[NDArray[np.float64], types.float64[::1]]
+OutFloats = Annotated[NDArray[np.float32], types.float32[::1]]
 CountTable = Annotated[NDArray[np.int32], types.int32[:, ::1]]
 IntTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 
@@ -37,7 +39,8 @@ _compiling = threading.Lock()
 
 
 def helper(function: F) -> F:
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_FLAGS)(function))
+    # Unlike njit, this does not compile the function anew for each constant that it is given.
+    return cast(F, register_jitable(forceinline=True, **_FLAGS)(function))
 
 
 def kernel(function: F) -> F:

@@ -10,7 +10,7 @@ from typing import Any
 from isal import igzip_lib, isal_zlib
 from zlib_ng import zlib_ng
 
-from pyspark_tfrecords.options import Compression, Level
+from pyspark_tfrecords.options.output import Compression, Level
 from pyspark_tfrecords.records.framing import DamagedError, starts_with_frame
 
 CHUNK_BYTES = 1 << 20

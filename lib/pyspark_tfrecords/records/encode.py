@@ -49,6 +49,7 @@ _TILE_BYTES = 1 << 17  # rows are filled a feature at a time, as many as stay in
 class Encoder:
     def __init__(self, layout: Layout) -> None:
         self._record_type = layout.record_type
+        self._buffer = np.empty(0, np.uint8)
         names = [feature.name.encode() for feature in layout.features]
         self._keys = np.frombuffer(b"".join(names) + bytes(_SLACK), np.uint8)
         self._cursors = np.zeros((len(names), _STEP + 1), np.int64)
@@ -58,8 +59,9 @@ class Encoder:
         self._cursors[:, _KEY] = offsets_of(self._cursors[:, _KEY_SIZE])[:-1]
 
     def encode(self, flat: FlatBatch) -> Frames:
+        """The frames last until the next call, which reuses their memory: fresh pages are slow."""
         if self._record_type == "ByteArray":
-            out, edges = _allocate(flat.values[0].sizes)
+            out, edges = self._allocate(flat.values[0].sizes)
             _place(out, edges, flat.values[0].data)
         else:
             out, edges = self._encode_messages(flat.values, flat.lengths)
@@ -86,24 +88,25 @@ class Encoder:
         sections = np.zeros((1 + (self._record_type == "SequenceExample"), lengths.shape[1]), int)
         records = np.zeros(lengths.shape[1], np.int64)
         _measure(cursors, lengths, steps, ints, sizes, payloads, step_payloads, sections, records)
-        out, edges = _allocate(records)
+        out, edges = self._allocate(records)
         _write(
             *(out, edges, edges[:-1] + HEADER, cursors, self._keys, lengths, steps),
             *(ints, floats, sizes, text, payloads, step_payloads, sections),
         )
         return out, edges
 
+    def _allocate(self, record_sizes: NDArray[Any]) -> tuple[OutBytes, Ints]:
+        if len(rows := np.flatnonzero(record_sizes > MAX_RECORD_BYTES)):
+            problem = f"a row takes {record_sizes[rows[0]]:,} bytes, over protobuf's limit of 2 GiB"
+            raise BadRowsError(rows, (), problem, "Split it over several rows.")
+        edges = offsets_of(record_sizes.astype(np.int64) + OVERHEAD)
+        if (size := edges[-1] + _SLACK) > len(self._buffer):
+            self._buffer = np.empty(size + size // 8, np.uint8)
+        return self._buffer[:size], edges
+
 
 def _join(arrays: Sequence[NDArray[Any]], dtype: Any) -> NDArray[Any]:
     return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, dtype), *arrays])
-
-
-def _allocate(record_sizes: NDArray[Any]) -> tuple[OutBytes, Ints]:
-    if len(rows := np.flatnonzero(record_sizes > MAX_RECORD_BYTES)):
-        problem = f"a row takes {record_sizes[rows[0]]:,} bytes, over protobuf's limit of 2 GiB"
-        raise BadRowsError(rows, (), problem, "Split it over several rows.")
-    edges = offsets_of(record_sizes.astype(np.int64) + OVERHEAD)
-    return np.empty(edges[-1] + _SLACK, np.uint8), edges
 
 
 @kernel

@@ -9,8 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from pyspark_tfrecords.errors import SchemaError, UsageError, suggest
-from pyspark_tfrecords.options import RecordType, WriteOptions
+from pyspark_tfrecords.options.output import RecordType, WriteOptions
 from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, VECTORS, Column
+from pyspark_tfrecords.records.statistics import Statistics
 
 Kind = Literal["int64", "float", "bytes"]
 Shape = Literal["scalar", "list", "sequence"]
@@ -35,6 +36,7 @@ class Feature(msgspec.Struct, frozen=True):
     present: int = 0  # rows that have the key
     min_length: int = 0  # over those rows
     max_length: int = 0
+    statistics: Statistics | None = None  # of numbers; no text is ever stored
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """An Arrow batch to the values of each feature, refusing rows that a record cannot hold."""
 
+import json
 import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -40,11 +41,20 @@ class BadRowsError(Exception):
         )
 
 
-def _show(array: pa.Array, row: int) -> str:
+def _cell(array: pa.Array, row: int) -> Any:
     try:
-        return _brief.repr(array[row].as_py())
+        return array[row].as_py()
     except (ValueError, OverflowError):  # Python cannot hold every Arrow value
-        return str(array.slice(row, 1).to_string(skip_new_lines=True))[:200]
+        return f"<a value of type {array.type}>"
+
+
+def _show(array: pa.Array, row: int) -> str:
+    return _brief.repr(_cell(array, row))
+
+
+def show_row(batch: pa.RecordBatch, row: int) -> str:
+    cells = zip(batch.schema.names, batch.columns, strict=True)
+    return json.dumps({name: _cell(array, row) for name, array in cells}, default=str)
 
 
 @dataclass

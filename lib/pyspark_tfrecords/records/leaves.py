@@ -40,6 +40,17 @@ def numbers(array: pa.Array, dtype: Any = None) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
+def arrow_array(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    """The reverse of `numbers`. Unlike `pa.array`, it does not import pandas, which is slow."""
+    mask = (
+        None
+        if valid is None or valid.all()
+        else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    )
+    arrow = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(arrow, len(values), [mask, pa.py_buffer(values)])
+
+
 def truths(array: pa.Array) -> NDArray[np.bool_]:
     return numbers(array.cast(pa.uint8()), np.bool_)
 

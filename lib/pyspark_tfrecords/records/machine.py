@@ -88,3 +88,11 @@ leading_zeros: Callable[[int], int] = unary(lambda b, value: b.ctlz(value, _ZERO
 trailing_zeros: Callable[[int], int] = unary(lambda b, value: b.cttz(value, _ZERO_IS_DEFINED))
 count_ones: Callable[[int], int] = unary(lambda b, value: b.ctpop(value))
 shift_right: Callable[[int, int], int] = binary(lambda b, value, bits: b.lshr(value, bits))
+
+
+def _bit_caster() -> Any:
+    signature = types.int64(types.float64)
+    return intrinsic(lambda _, a: (signature, lambda _, b, __, args: b.bitcast(args[0], I64)))
+
+
+bits_of: Callable[[float], int] = _bit_caster()

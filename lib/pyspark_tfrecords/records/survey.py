@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyspark_tfrecords.errors import SchemaError
-from pyspark_tfrecords.options import RecordType
+from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.records.features import Feature, Kind, Shape
 from pyspark_tfrecords.records.scan import KIND, LENGTH, MIXED_KINDS, Cells, Key
 from pyspark_tfrecords.records.values import Observations

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pyspark_tfrecords.records.compiled import Counts
 from pyspark_tfrecords.records.features import Feature
+from pyspark_tfrecords.records.statistics import merge_statistics
 
 ABSENT = -1
 NO_COUNTS: Counts = np.empty(0, np.int32)
@@ -59,6 +60,7 @@ def merge_observed(first: Feature, second: Feature) -> Feature:
         present=first.present + second.present,
         min_length=min((f.min_length for f in (first, second) if f.present), default=0),
         max_length=max(first.max_length, second.max_length),
+        statistics=merge_statistics(first.statistics, second.statistics),
     )
 
 

@@ -32,6 +32,8 @@ def widen(stored: Sequence[Column], added: Sequence[Column], path: str = "") -> 
 def _widen(stored: Column, added: Column, name: str) -> Column:
     if added.type == "null" or replace(stored, size=None) == added:
         return stored
+    if stored.type == "null" and stored.name == name:  # it has had no feature so far
+        return added
     if stored.type == added.type and stored.children:
         return replace(stored, children=widen(stored.children, added.children, f"{name}."))
     if stored.type in VECTORS and added.type in VECTORS and stored.sparse == added.sparse:

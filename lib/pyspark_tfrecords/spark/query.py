@@ -1,11 +1,10 @@
 """Applying `--where` and `--select` to a DataFrame."""
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from pyspark_tfrecords.errors import UsageError, suggest
-from pyspark_tfrecords.inputs.selection import Selection
+from pyspark_tfrecords.inputs.selection import Selection, no_such_column
 
 
 def apply_query(frame: DataFrame, selection: Selection, where: str | None) -> DataFrame:
@@ -20,8 +19,7 @@ def apply_query(frame: DataFrame, selection: Selection, where: str | None) -> Da
     except AnalysisException as error:
         if not (name := (error.getMessageParameters() or {}).get("objectName")):
             raise
-        name = name.replace("`", "")
-        raise UsageError(f'there is no column "{name}". {suggest(name, names)}') from None
+        raise no_such_column(name.replace("`", ""), names) from None
     return frame
 
 
@@ -29,3 +27,10 @@ def _expression(item: str, names: list[str]) -> Column:
     """A column's exact name needs no quoting, even if it has spaces or dots."""
     is_name = item.lower() in map(str.lower, names)
     return sql.expr("`" + item.replace("`", "``") + "`" if is_name else item)
+
+
+def run_sql(spark: SparkSession, query: str, rows: DataFrame | None) -> DataFrame:
+    if rows is None:
+        return spark.sql(query)
+    rows.createOrReplaceTempView("input")
+    return spark.sql(query)

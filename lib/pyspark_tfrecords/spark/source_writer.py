@@ -11,7 +11,7 @@ from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.job import Job, verify_staged
 from pyspark_tfrecords.export.plan import TaskReport
-from pyspark_tfrecords.options import WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.failures import attempt, unwrap
 from pyspark_tfrecords.spark.runner import Batches

@@ -9,6 +9,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.rejects import Reject
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.records.columns import VECTORS, Column
@@ -25,6 +26,8 @@ _UNBOUNDED = ("string", "binary", "array", "map", *VECTORS)
 class FrameRows:
     frame: DataFrame
     locations: Sequence[Location]
+    notes: Sequence[str] = ()
+    rejected: Sequence[Reject] = ()  # before the rows became a DataFrame
 
     @classmethod
     def of(cls, frame: DataFrame, cluster: Cluster) -> "FrameRows":
@@ -43,7 +46,8 @@ class FrameRows:
         if shards := plan.options.num_shards:
             frame = frame.repartition(shards)
         with sql_settings(frame.sparkSession, self._batch_limits()):
-            return run_on(frame, functools.partial(write_partition, plan, names))
+            reports = run_on(frame, functools.partial(write_partition, plan, names))
+        return [TaskReport(-1, [], list(self.rejected)), *reports]
 
     def _batch_limits(self) -> dict[str, int]:
         spark = self.frame.sparkSession
@@ -61,7 +65,7 @@ class FrameRows:
 def write_partition(plan: Plan, names: list[str], batches: Batches) -> TaskReport:
     context = TaskContext.get()
     task = context.partitionId() if context else 0
-    return plan.write(task, (batch.rename_columns(names) for batch in batches))
+    return plan.write(task, lambda _: (batch.rename_columns(names) for batch in batches))
 
 
 def input_files(frame: DataFrame, cluster: Cluster) -> list[Location]:

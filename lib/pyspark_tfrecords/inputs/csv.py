@@ -1,0 +1,176 @@
+"""CSV and TSV files as a source of rows."""
+
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.errors import DataError, SchemaError, UsageError, abridge
+from pyspark_tfrecords.inputs.csv_convert import Reading, null_where
+from pyspark_tfrecords.inputs.csv_rows import Table
+from pyspark_tfrecords.inputs.csv_sniff import Sniffed, sniff
+from pyspark_tfrecords.inputs.csv_types import ColumnTally, decide
+from pyspark_tfrecords.inputs.ddl import parse_ddl
+from pyspark_tfrecords.inputs.decoding import TextFile
+from pyspark_tfrecords.inputs.lines import Splitter
+from pyspark_tfrecords.inputs.selection import no_such_column
+from pyspark_tfrecords.inputs.source import Source
+from pyspark_tfrecords.inputs.text import TextInput, TextRows, survey, text_source
+from pyspark_tfrecords.options.inputs import CsvOptions
+from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.records.compiled import Ints
+from pyspark_tfrecords.records.features import MAX_FEATURES
+from pyspark_tfrecords.tasks import overlap_io
+
+
+@dataclass(frozen=True)
+class _Reader:
+    tables: Mapping[Location, Table]
+    wanted: list[str]
+    options: CsvOptions
+    readings: Sequence[Reading] = ()
+
+    def splitter(self, file: TextFile) -> Splitter:
+        return self.tables[file.location].splitter
+
+    def cells(
+        self, rows: TextRows, rejects: Rejects | None
+    ) -> tuple[dict[str, pa.Array], TextRows]:
+        table, rows = self.tables[rows.file.location].cells(rows, self.wanted, rejects)
+        columns = (column.combine_chunks() for column in table.columns)
+        if (null := self.options.null_value) is not None:
+            columns = (null_where(pc.equal(cells, null), cells) for cells in columns)
+        return dict(zip(self.wanted, columns, strict=True)), rows
+
+    def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
+        cells, rows = self.cells(rows, rejects)
+        try:
+            return self._convert(cells), rows.lines
+        except ValueError:
+            bad: set[int] = set()
+        for reading in self.readings:
+            name, described = reading.column.name, reading.column.describe()
+            for row in (row for row in reading.misfits(cells[name]) if row not in bad):
+                cell = cells[name][row].as_py()[:80]
+                rows.reject(
+                    row, f'"{cell}" in column "{name}" is not of type {described}.', rejects
+                )
+                bad.add(row)
+        good = np.delete(np.arange(len(rows)), list(bad))
+        return self._convert({name: cells[name].take(good) for name in cells}), rows.lines[good]
+
+    def _convert(self, cells: Mapping[str, pa.Array]) -> pa.RecordBatch:
+        return pa.record_batch(
+            {r.column.name: r.convert(cells[r.column.name]) for r in self.readings}
+        )
+
+
+class _Tally:
+    def __init__(self, reader: _Reader) -> None:
+        self._reader = reader
+        self.columns = {name: ColumnTally() for name in reader.wanted}
+
+    def add(self, rows: TextRows) -> None:
+        rows.check_utf8()
+        for name, cells in self._reader.cells(rows, None)[0].items():
+            self.columns[name].add(cells, self._reader.options)
+
+    def merge(self, later: Self) -> None:
+        for name, tally in later.columns.items():
+            self.columns[name].merge(tally)
+
+
+def csv_source(text: TextInput, options: CsvOptions) -> Source:
+    files, stored = text.files, text.stored
+    pins = parse_ddl(options.input_schema)
+    if not (sniffed := _sniff_all(files, options)):
+        if not (columns := pins or tuple(stored)):
+            raise DataError(f"{files[0].location} is empty, so it has no rows and no columns.")
+        return Source(columns, 0, 1, lambda _: [])
+    names = _column_names(sniffed[0], pins, stored)
+    pinned = _pinned(pins, names)
+    tables = {one.file.location: _table(one, sniffed[0], names) for one in sniffed}
+    picks = text.picks(names)
+    reader = _Reader(tables, list(dict.fromkeys(source for source, _ in picks)), options)
+    text = replace(text, files=[one.file for one in sniffed])
+    segments, tally = survey(text, reader.splitter, functools.partial(_Tally, reader))
+    by_name = {column.name: column for column in stored}
+    before = {
+        old: msgspec.structs.replace(by_name[new], name=old) for old, new in picks if new in by_name
+    }
+    separator = sniffed[0].table.dialect.separator
+    readings, notes = decide(tally.columns, pinned, before, separator, options)
+    # A separator at the end of each row makes a last column with neither a name nor values.
+    readings = [r for r in readings if r.column != Column(f"_c{len(names) - 1}", "null")]
+    if not any(segment.rows for segment in segments):  # a header alone still gives features
+        types = (c if c.type != "null" else Column(c.name, "string") for c in (r.column for r in readings))
+        readings = [replace(r, column=column) for r, column in zip(readings, types, strict=True)]
+    notes = list(dict.fromkeys([*(note for one in sniffed for note in one.notes), *notes]))
+    reader = replace(reader, readings=readings)
+    return text_source(text, [r.column for r in readings], segments, reader.splitter, reader, notes)
+
+
+def _sniff_all(files: Sequence[TextFile], options: CsvOptions) -> list[Sniffed]:
+    """Files that begin as the first does are not sniffed again."""
+    found = (sniff(file, options) for file in files)
+    if (first := next(filter(None, found), None)) is None:
+        return []
+
+    def like_first(file: TextFile) -> Sniffed | None:
+        if next(file.chunks(file.start, len(first.preamble) + 4), b"").startswith(first.preamble):
+            start, line = file.start + len(first.preamble), first.file.first_line
+            return first._replace(file=replace(file, start=start, first_line=line), notes=[])
+        return sniff(file, options)
+
+    return [
+        first,
+        *filter(
+            None, overlap_io(like_first, [f for f in files if f.location != first.file.location])
+        ),
+    ]
+
+
+def _column_names(first: Sniffed, pins: Sequence[Column], stored: Sequence[Column]) -> list[str]:
+    """Spelt as the schema or the dataset spells them. With no header, a whole schema names them."""
+    names = first.table.names
+    if len(names) > MAX_FEATURES:
+        raise SchemaError(f"{first.file.location} has more than {MAX_FEATURES:,} columns.")
+    if not first.table.header and len(pins) == len(names):
+        return [column.name for column in pins]
+    if repeated := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
+        raise SchemaError(
+            f"{first.file.location} names several columns {abridge(repeated)}. Rename them."
+        )
+    spellings = {column.name.lower(): column.name for column in (*stored, *pins)}
+    return [spellings.get(name.lower(), name) for name in names]
+
+
+def _pinned(pins: Sequence[Column], names: Sequence[str]) -> dict[str, Column]:
+    for column in pins:
+        if column.name not in names:
+            raise no_such_column(column.name, names)
+        if column.type in ("struct", "map") or any(child.children for child in column.children):
+            raise UsageError(f"--input-schema: a CSV cell cannot be read as {column.describe()}.")
+    return {column.name: column for column in pins}
+
+
+def _table(one: Sniffed, first: Sniffed, names: Sequence[str]) -> Table:
+    """The file's layout, under the names that the first file's columns go by."""
+    theirs = [name.lower() for name in one.table.names]
+    ours = dict(zip(map(str.lower, first.table.names), names, strict=True))
+    if not one.table.header and len(theirs) == len(names):
+        return replace(one.table, names=tuple(names))
+    if sorted(theirs) != sorted(ours):
+        raise SchemaError(
+            f"{one.file.location} and {first.file.location} differ in their columns: "
+            f"{abridge(sorted(set(theirs) ^ ours.keys()))}. Export them separately."
+        )
+    return replace(one.table, names=tuple(ours[name] for name in theirs))

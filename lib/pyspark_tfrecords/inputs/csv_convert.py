@@ -1,0 +1,110 @@
+"""Turning a column of text cells into values."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from pyspark_tfrecords.records.leaves import arrow_array
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyspark_tfrecords.inputs.csv_cells import NULL_MARKERS, split_lists
+from pyspark_tfrecords.inputs.dates import parse_dates
+from pyspark_tfrecords.records.columns import Column, to_arrow
+
+_LONGEST_MARKER = max(map(len, NULL_MARKERS))
+_text_list = msgspec.json.Decoder(list[str | None])
+
+
+def cleaned(cells: pa.Array) -> pa.Array:
+    """With no spaces around, and with null for blanks and for words such as NA."""
+    cells = pc.ascii_trim_whitespace(cells)
+    if (pc.min(pc.binary_length(cells)).as_py() or 0) > _LONGEST_MARKER:
+        return cells
+    is_null = pc.is_in(pc.ascii_lower(cells), pa.array(["", *NULL_MARKERS]))
+    return null_where(is_null, cells)
+
+
+def null_where(mask: pa.Array, cells: pa.Array) -> pa.Array:
+    """The new nulls keep no bytes, which compiled code would take for text."""
+    if not pc.any(mask).as_py():
+        return cells
+    return cells.take(pc.if_else(mask, None, arrow_array(np.arange(len(cells)))))
+
+
+def quoted_lists(cells: pa.Array) -> pa.Array:
+    """Lists of text as JSON or Python writes them. Raises ValueError for anything else."""
+
+    def parse(cell: str) -> list[str | None]:
+        with suppress(msgspec.DecodeError):
+            return _text_list.decode(cell)
+        # NumPy prints ['a' 'b'], which Python would read as ['ab'].
+        if "' '" not in cell and cell.lstrip("[ ").startswith(("'", '"', "None")):
+            with suppress(SyntaxError, RecursionError, MemoryError, TypeError):
+                return msgspec.convert(ast.literal_eval(cell), list[str | None])
+        raise ValueError(cell)
+
+    if (first := cells.drop_null()[:1].to_pylist()) and first[0] is not None:
+        parse(first[0])  # most columns fail here, before they are turned into Python strings
+    lists = [None if cell is None else parse(cell) for cell in cells.to_pylist()]
+    return pa.array(lists, pa.list_(pa.string()))
+
+
+@dataclass(frozen=True)
+class Reading:
+    column: Column
+    decimal: str
+    grouped: bool  # thousands are marked
+    date_format: str | None
+    quoted_lists: bool
+    array_separator: str | None
+
+    def convert(self, cells: pa.Array) -> pa.Array:
+        """Raises ValueError if a cell does not fit."""
+        if self.column.type != "array":
+            return self._scalars(cells, self.column)
+        cells = cleaned(cells)
+        if self.quoted_lists:
+            lists = quoted_lists(cells)
+        else:
+            lists = split_lists(cells, self.array_separator)[0]
+        offsets = lists.offsets
+        values = self._scalars(lists.values, self.column.children[0])
+        return pa.ListArray.from_arrays(offsets, values, mask=lists.is_null())
+
+    def _scalars(self, cells: pa.Array, column: Column) -> pa.Array:
+        arrow = to_arrow(column)
+        if column.type in ("string", "binary"):
+            return cells
+        if column.type == "null" or cells.null_count == len(cells):
+            return pa.nulls(len(cells), arrow)
+        if column.type in ("date", "timestamp"):
+            return parse_dates(cleaned(cells), self.date_format or "ISO8601").cast(arrow)
+        # Floats are read as doubles, so that one too large for float32 is refused later.
+        arrow = pa.float64() if pa.types.is_floating(arrow) else arrow
+        if self.decimal == "." and not self.grouped:
+            with suppress(pa.ArrowInvalid):
+                return cells.cast(arrow)
+        cells = cleaned(cells)
+        if self.grouped:
+            cells = pc.replace_substring(cells, "." if self.decimal == "," else ",", "")
+        if self.decimal == ",":
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        if pa.types.is_integer(arrow):
+            cells = pc.replace_substring_regex(cells, r"^\+?([^.]*)(\.0*)?$", r"\1")
+        return cells.cast(arrow)
+
+    def misfits(self, cells: pa.Array, first: int = 0) -> Iterator[int]:
+        """The positions of the cells that do not fit, found by halving."""
+        try:
+            self.convert(cells)
+        except ValueError:
+            if len(cells) == 1:
+                yield first
+            else:
+                half = len(cells) // 2
+                yield from self.misfits(cells[:half], first)
+                yield from self.misfits(cells[half:], first + half)

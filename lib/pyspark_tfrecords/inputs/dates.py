@@ -1,0 +1,56 @@
+"""Dates and times in text. Those with no zone are UTC, so that no machine's setting matters."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+ISO_DATE, ISO_TIME = "%Y-%m-%d", "ISO8601"
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)? ?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+_COULD_BE_DATE = re.compile(r"(\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?,? )\d.{0,30}")
+_DAYS = [
+    *(mark.join(order) for mark in "-/." for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"))),
+    *("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%d/%m/%y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+]
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def formats_of(cell: str) -> list[str]:
+    """The formats that could have written this cell, the plainest first."""
+    if re.match(_ISO, cell):
+        return [ISO_DATE, ISO_TIME]
+    formats = []
+    for candidate in (
+        (d + t for d in _DAYS for t in _TIMES) if _COULD_BE_DATE.fullmatch(cell) else ()
+    ):
+        with suppress(ValueError):
+            datetime.strptime(cell, candidate)
+            formats.append(candidate)
+    return formats
+
+
+def has_time(date_format: str) -> bool:
+    return date_format == ISO_TIME or "%M" in date_format
+
+
+def parse_dates(cells: pa.Array, date_format: str) -> pa.Array:
+    """Timestamps. Raises ValueError if a cell is not in this format."""
+    if date_format == ISO_DATE:
+        with suppress(pa.ArrowInvalid):  # the quick way, which wants every zero written
+            return cells.cast(pa.date32()).cast(pa.timestamp("us")).cast(pa.timestamp("us", "UTC"))
+    import pandas
+
+    encoded = cells.dictionary_encode()
+    distinct = encoded.dictionary
+    if (
+        date_format == ISO_TIME
+        and pc.all(pc.match_substring_regex(distinct, _ISO)).as_py() is False
+    ):
+        raise ValueError("not ISO 8601")
+    parsed = pandas.to_datetime(distinct.to_pandas(), format=date_format, utc=True)
+    if parsed.isna().any():
+        raise ValueError("not a date")
+    return pa.array(parsed).cast(pa.timestamp("us", "UTC")).take(encoded.indices)

@@ -1,0 +1,174 @@
+"""JSON Lines, or an array of objects, as a source of rows.
+
+Arrow parses the rows. It cannot say which line is at fault, nor read all that Python can (NaN,
+huge integers), so a batch that it refuses is halved until few enough rows remain for Python.
+"""
+
+import functools
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+from pyarrow import json as arrow_json
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.inputs.ddl import parse_ddl
+from pyspark_tfrecords.inputs.decoding import TextFile
+from pyspark_tfrecords.inputs.json_rows import joined, novel_rows, split_objects
+from pyspark_tfrecords.inputs.json_types import BadValueError, Node, fit, parse_object
+from pyspark_tfrecords.inputs.lines import NO_BYTE, Splitter, split_lines
+from pyspark_tfrecords.inputs.source import Source
+from pyspark_tfrecords.inputs.text import (
+    Segment,
+    SplitterFor,
+    TextInput,
+    TextRows,
+    survey,
+    text_source,
+)
+from pyspark_tfrecords.options.inputs import JsonOptions
+from pyspark_tfrecords.records.columns import FLOATS, Column, schema_of
+from pyspark_tfrecords.records.compiled import Ints
+from pyspark_tfrecords.tasks import overlap_io
+
+_PYTHON_ROWS = 256
+_SPANS_LINES = re.compile(rb"\s*(\[|\{\s*[\r\n]|\{[^\r\n]*[,\[{]\s*[\r\n][ \t]+\S)")
+
+
+def _splitter(documents: frozenset[Location], file: TextFile) -> Splitter:
+    return split_objects if file.location in documents else functools.partial(split_lines, NO_BYTE)
+
+
+def _add_rows(root: Node, rows: TextRows, chosen: Sequence[int]) -> bool:
+    """Returns whether all were sound."""
+    sound = True
+    for row in chosen:
+        try:
+            root.add(parse_object(rows.row(row).tobytes()))
+        except BadValueError:
+            sound = False
+    return sound
+
+
+class _Tally:
+    def __init__(self, pinned: set[str]) -> None:
+        self.root, self._pinned, self.saw_bad_rows = Node(), pinned, False
+
+    def add(self, rows: TextRows) -> None:
+        rows.check_utf8()
+        if not _add_rows(self.root, rows, novel_rows(rows)):
+            self.saw_bad_rows = True  # one may have hidden a type from the sound rows after it
+            _add_rows(self.root, rows, range(len(rows)))
+        self.root.check_size(self._pinned)
+
+    def merge(self, later: Self) -> None:
+        self.saw_bad_rows |= later.saw_bad_rows
+        self.root.merge(later.root)
+        self.root.check_size(self._pinned)
+
+
+@dataclass(frozen=True)
+class _Parser:
+    columns: tuple[Column, ...]
+    lenient: set[str]
+    saw_bad_rows: bool = True
+
+    @functools.cached_property
+    def _schema(self) -> pa.Schema:
+        return schema_of(tuple(map(_with_doubles, self.columns)))
+
+    def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
+        with suppress(pa.ArrowException):
+            if not self._hides_faults(rows) and (batch := self._with_arrow(rows)).num_rows == len(
+                rows
+            ):
+                return batch, rows.lines
+        if len(rows) <= _PYTHON_ROWS:
+            return self._with_python(rows, rejects)
+        half = len(rows) // 2
+        halves = (self(rows.take(part), rejects) for part in (slice(half), slice(half, None)))
+        batches, lines = zip(*halves, strict=True)
+        return pa.concat_batches(batches), np.concatenate(lines)
+
+    def _hides_faults(self, rows: TextRows) -> bool:
+        """Arrow skips keys that have no column, as those of a row that the survey gave up on."""
+        return self.saw_bad_rows and not _add_rows(Node(), rows, novel_rows(rows))
+
+    def _with_arrow(self, rows: TextRows) -> pa.RecordBatch:
+        data = joined(rows)
+        table = arrow_json.read_json(
+            pa.BufferReader(data),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            arrow_json.ParseOptions(self._schema, unexpected_field_behavior="ignore"),
+        )
+        return pa.record_batch([c.combine_chunks() for c in table.columns], schema=self._schema)
+
+    def _with_python(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
+        good, values = [], []
+        for row in range(len(rows)):
+            try:
+                found = parse_object(rows.row(row).tobytes())
+                fitted = (
+                    fit(found.get(c.name), c, c.name, c.name in self.lenient) for c in self.columns
+                )
+                values.append(dict(zip(self._schema.names, fitted, strict=True)))
+                good.append(row)
+            except BadValueError as error:
+                rows.reject(row, str(error), rejects)
+        return pa.RecordBatch.from_pylist(values, self._schema), rows.lines[good]
+
+
+def _with_doubles(column: Column) -> Column:
+    """So that a number too large for float32 is refused later, and does not become infinite."""
+    kind = "float64" if column.type in FLOATS else column.type
+    return replace(column, type=kind, children=tuple(map(_with_doubles, column.children)))
+
+
+def json_source(text: TextInput, options: JsonOptions) -> Source:
+    files = text.files
+    pins = {column.name: column for column in parse_ddl(options.input_schema)}
+    spanning = overlap_io(lambda file: bool(_SPANS_LINES.match(file.head())), files)
+    documents = frozenset(f.location for f, spans in zip(files, spanning, strict=True) if spans)
+    splitter = functools.partial(_splitter, documents)
+    new_tally = functools.partial(_Tally, set(pins))
+    segments, tally = survey(
+        text, splitter, new_tally, divisible=lambda f: f.location not in documents
+    )
+    for segment in (segment for segment in segments if segment.file.location in documents):
+        _check_closed(segment)
+    in_folders = {column.name for column in text.folders.columns}
+    before = {column.name: column for column in text.stored if column.name not in in_folders}
+    if not (nodes := dict.fromkeys((*before, *pins), Node()) | tally.root.children):
+        _refuse_fieldless(text, segments, splitter)
+    picks = text.picks(list(nodes))
+    columns = {
+        old: pins.get(old) or replace(nodes[old].column(old, before.get(new)), name=old)
+        for old, new in picks
+    }
+    lenient = {name for name in columns if name in pins or nodes[name].has_huge()}
+    parser = _Parser(tuple(columns.values()), lenient, tally.saw_bad_rows)
+    return text_source(text, parser.columns, segments, splitter, parser)
+
+
+def _check_closed(segment: Segment) -> None:
+    """An array that was cut between two objects would otherwise pass for a whole one."""
+    file = segment.file
+    if file.head().lstrip().startswith(b"["):
+        tail = b"".join(file.chunks(max(segment.end - 4096, 0)))
+        if not tail.rstrip().endswith(b"]"):
+            raise DataError(f"{file.location}: the array is not closed, so the file may be cut.")
+
+
+def _refuse_fieldless(text: TextInput, segments: Sequence[Segment], splitter: SplitterFor) -> None:
+    """Name the first bad row, if that is why no field was seen."""
+    parser = _Parser((Column("", "null"),), set())
+    for part in text_source(text, parser.columns, segments, splitter, parser).cut(1):
+        next(part(Rejects(0)), None)
+    raise DataError(f"{text.files[0].location} holds no object with a key, so it has no columns.")

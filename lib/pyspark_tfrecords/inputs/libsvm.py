@@ -1,0 +1,184 @@
+"""libsvm and its relatives (SVMlight's qid, XGBoost's weights, libffm's fields, multi-label)."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.inputs import libsvm_rows as compiled
+from pyspark_tfrecords.inputs.decoding import TextFile
+from pyspark_tfrecords.inputs.lines import START, Splitter, split_lines
+from pyspark_tfrecords.inputs.source import Source
+from pyspark_tfrecords.inputs.text import TextInput, TextRows, survey, text_source
+from pyspark_tfrecords.options.inputs import LibsvmOptions
+from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.records.compiled import Ints
+from pyspark_tfrecords.records.features import kind_of
+from pyspark_tfrecords.records.leaves import arrow_array
+from pyspark_tfrecords.records.values import offsets_of
+
+_NUMBER = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|nan|inf|infinity)", re.I)
+_FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
+
+
+def _splitter(_: TextFile) -> Splitter:
+    return functools.partial(split_lines, compiled.HASH)
+
+
+def _whole(text: bytes) -> int | None:
+    number = Decimal(text.decode())
+    fits = number.is_finite() and number.copy_abs() < 2**63
+    return int(number) if fits and number == number.to_integral_value() else None
+
+
+def _doubts(rows: TextRows) -> NDArray[np.int64]:
+    """Room for the worst case. Pages that are never touched take no memory."""
+    return np.empty((len(rows.bytes) + len(rows), 5), np.int64)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.counts = np.zeros(compiled.LARGE + 1, np.int64)
+
+    def add(self, rows: TextRows) -> None:
+        doubts = _doubts(rows)
+        count = compiled.survey(rows.data, rows.table, self.counts, doubts)
+        spans = doubts[:count, compiled.TEXT_START :].tolist()
+        for text in {rows.data[start:stop].tobytes() for start, stop in spans}:
+            self.counts[compiled.FRACTIONS] += (
+                bool(_NUMBER.fullmatch(text)) and _whole(text) is None
+            )
+
+    def merge(self, later: Self) -> None:
+        self.counts += later.counts
+
+
+@dataclass(frozen=True)
+class _Parser:
+    lists: bool
+    weights: bool
+    qids: bool
+    fields: bool
+    whole_labels: bool
+    offset: int
+
+    @property
+    def columns(self) -> list[Column]:
+        def listed(name: str, element: str) -> Column:
+            return Column(name, "array", (Column("element", element),))
+
+        label = "int64" if self.whole_labels else "float32"
+        columns = [listed("label", label) if self.lists else Column("label", label)]
+        columns += [Column("weight", "float32")] * self.weights + [
+            Column("qid", "int64")
+        ] * self.qids
+        columns += [listed("field", "int64")] * self.fields
+        return [*columns, listed("index", "int64"), listed("value", "float32")]
+
+    def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
+        size, doubts = len(rows.bytes) + len(rows), _doubts(rows)
+        results = np.empty((len(rows), compiled.QID + 1), np.int64)
+        whole_labels, labels = np.empty(size, np.int64), np.empty(size, np.float32)
+        fields, indices = np.empty((2, size // 3 + 1), np.int64)
+        values, weights = np.empty(size // 3 + 1, np.float32), np.zeros(len(rows), np.float32)
+        form = np.array([self.lists, self.weights, self.fields, self.whole_labels, self.offset])
+        outputs = whole_labels, labels, weights, fields, indices, values
+        count = compiled.parse(rows.data, rows.table, form, results, *outputs, doubts)
+        chosen_labels: NDArray[Any] = whole_labels if self.whole_labels else labels
+        causes = self._settle(rows, doubts[:count], (chosen_labels, weights, values))
+        for row in np.flatnonzero(results[:, compiled.FAULT]).tolist():
+            fault, start, stop = results[row, : compiled.LABELS].tolist()
+            causes.setdefault(row, self._cause(fault, rows.data[start:stop].tobytes()))
+        if causes:
+            for row in sorted(causes):
+                rows.reject(row, causes[row], rejects)
+            if len(causes) < len(rows):
+                return self(rows.take(np.delete(np.arange(len(rows)), list(causes))), rejects)
+            results = results[:0]
+        feature_counts, qids = results[:, compiled.FEATURES], results[:, compiled.QID]
+        label_lists = _lists(results[:, compiled.LABELS], chosen_labels)
+        arrays = {
+            "label": label_lists if self.lists else label_lists.values,
+            "weight": arrow_array(weights[: len(results)], results[:, compiled.WEIGHTED] != 0),
+            "qid": arrow_array(qids.copy(), qids >= 0),
+            "field": _lists(feature_counts, fields),
+            "index": _lists(feature_counts, indices),
+            "value": _lists(feature_counts, values),
+        }
+        batch = pa.record_batch({column.name: arrays[column.name] for column in self.columns})
+        return batch, rows.lines[: len(results)]
+
+    def _settle(
+        self, rows: TextRows, doubts: NDArray[np.int64], targets: Sequence[NDArray[Any]]
+    ) -> dict[int, str]:
+        """Read what the compiled code left to Python. Returns the cause for each bad row."""
+        causes: dict[int, str] = {}
+        for row, target, slot, start, stop in doubts.tolist():
+            text = rows.data[start:stop].tobytes()
+            if not _NUMBER.fullmatch(text):
+                fault = compiled.BAD_FEATURE if target == compiled.VALUE else compiled.BAD_LABEL
+                before = rows.data[max(rows.table[row, START], start - 50) : start].tobytes()
+                causes.setdefault(row, self._cause(fault, re.split(rb"\s", before)[-1] + text))
+            elif target == compiled.LABEL and self.whole_labels:
+                if (whole := _whole(text)) is None:
+                    cause = f"the label {_quoted(text)} is not an int64. Use --label-type float."
+                    causes.setdefault(row, cause)
+                targets[target][slot] = whole or 0
+            elif abs(number := float(text)) >= _FLOAT32_LIMIT and b"inf" not in text.lower():
+                causes.setdefault(row, f"{_quoted(text)} is too large for float32. Scale it.")
+            else:
+                targets[target][slot] = number
+        return causes
+
+    def _cause(self, fault: int, token: bytes) -> str:
+        return (
+            f"{_quoted(token)} "
+            + {
+                compiled.BAD_LABEL: "is not a label.",
+                compiled.NO_LABEL: "stands where the label should. If it is label:weight, which "
+                "most lines lack, use --input-option weights=yes.",
+                compiled.BAD_QID: "is not qid:N.",
+                compiled.BAD_FEATURE: f"is not {'field:' * self.fields}index:value.",
+                compiled.BAD_INDEX: f"has an index out of range once {self.offset} is added.",
+            }[fault]
+        )
+
+
+def _quoted(text: bytes) -> str:
+    return '"' + text[:80].decode(errors="backslashreplace") + '"'
+
+
+def _lists(lengths: NDArray[Any], values: NDArray[Any]) -> pa.ListArray:
+    offsets = offsets_of(lengths, np.int32)
+    return pa.ListArray.from_arrays(arrow_array(offsets), arrow_array(values[: offsets[-1]]))
+
+
+def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:
+    segments, tally = survey(text, _splitter, _Tally)
+    counts, before = tally.counts.tolist(), {column.name: column for column in text.stored}
+    label = before.get("label", Column("label", "int64"))
+    lists = counts[compiled.LISTS] > 0 or label.type == "array"
+    was_float = kind_of(label.children[0] if label.children else label) == "float"
+    whole = not counts[compiled.FRACTIONS] and not (was_float and not counts[compiled.LARGE])
+    mostly_weighted = 2 * counts[compiled.WEIGHTS] >= max(counts[compiled.LINES], 1)
+    triples, pairs = counts[compiled.TRIPLES], counts[compiled.PAIRS]
+    parser = _Parser(
+        lists=lists,
+        weights=(
+            (mostly_weighted and not lists) or "weight" in before
+            if options.weights is None
+            else options.weights
+        ),
+        qids=counts[compiled.QIDS] > 0 or "qid" in before,
+        fields=triples > pairs or (not pairs and "field" in before),
+        whole_labels=options.label_type == "int64" if options.label_type else whole,
+        offset=options.index_offset,
+    )
+    return text_source(text, parser.columns, segments, _splitter, parser)

@@ -1,0 +1,127 @@
+"""Options for reading an export's input."""
+
+import codecs
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pyspark_tfrecords.errors import UsageError
+from pyspark_tfrecords.options.base import (
+    FLAG,
+    AnyOptions,
+    Options,
+    Value,
+    choice,
+    option,
+    whole_number,
+)
+
+InputFormat = Literal["parquet", "libsvm", "csv", "json", "orc", "avro", "delta", "hudi", "iceberg"]
+
+
+def _character(value: Any) -> str:
+    text = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}.get(str(value).lower(), str(value))
+    if len(text) > 1 or not text.isascii() or text in ("\r", "\n"):
+        raise ValueError("Give one ASCII character, or tab, space or none.")
+    return text
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(value)
+    except LookupError:
+        raise ValueError("Give a name such as utf-16, cp1252 or latin-1.") from None
+    return codecs.lookup(value).name
+
+
+def _settings(value: Any) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if any("=" not in setting for setting in value):
+        raise ValueError("Give name=value.")
+    return dict(setting.split("=", 1) for setting in value)
+
+
+_SPARK_NAMES = {"sep": "separator", "delimiter": "separator", "charset": "encoding"}
+CHARACTER = Value("CHAR", _character)
+YES_OR_NO = Value("yes|no", FLAG.parse)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions(Options):
+    """What the flags of the same names, or `--input-option`, tell the reader of a text format."""
+
+    encoding: str = option("utf-8", Value("NAME", _encoding), "Text files: their encoding.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LibsvmFlags(TextOptions):
+    index_offset: int = option(
+        0, whole_number(-(2**62), 2**62), "libsvm: add this to every index (-1 is Spark's way)."
+    )
+    label_type: Literal["int64", "float"] | None = option(
+        None, choice(Literal["int64", "float"], int="int64"), "libsvm: pin the label's type."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LibsvmOptions(LibsvmFlags):
+    weights: bool | None = option(None, YES_OR_NO, "Whether label:weight may begin a line.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonOptions(TextOptions):
+    input_schema: str | None = option(
+        None, Value("DDL", str), 'CSV and JSON: pin types, as in "id string, index array<long>".'
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvFlags(JsonOptions):
+    separator: str | None = option(None, CHARACTER, "CSV: what stands between cells.")
+    quote: str | None = option(None, CHARACTER, "CSV: what encloses cells, or none.")
+    header: bool | None = option(None, YES_OR_NO, "CSV: whether a row names the columns.")
+    array_separator: str | None = option(
+        None, CHARACTER, "CSV: what stands between the values of a list in one cell."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvOptions(CsvFlags):
+    escape: str | None = option(None, CHARACTER, "What comes before a quote inside quotes.")
+    comment: str | None = option(None, CHARACTER, "Lines that begin with this are skipped.")
+    skip_rows: int | None = option(None, whole_number(0, 1000), "Lines above the table.")
+    null_value: str | None = option(None, Value("TEXT", str), "A cell that means null.")
+    decimal: str | None = option(None, choice(Literal[".", ","]), "The decimal mark.")
+    date_format: str | None = option(None, Value("FORMAT", str), "As for strptime: %d/%m/%Y.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions(CsvFlags, LibsvmFlags):
+    format: InputFormat | None = option(
+        None,
+        choice(InputFormat, tsv="csv", jsonl="json", libffm="libsvm"),
+        "The input's format, where its name and content do not tell.",
+    )
+    table: str | None = option(None, Value("NAME", str), "Export this table of Spark's catalog.")
+    sql: str | None = option(
+        None, Value("QUERY", str), "Export this query's result. INPUT, if given, is the view input."
+    )
+    select: str | None = option(
+        None, Value("COL,...", str), "Columns to export: names, or Spark SQL expressions with AS."
+    )
+    where: str | None = option(None, Value("EXPR", str), "Export only rows that match.")
+    input_option: dict[str, str] | None = option(
+        None, Value("K=V", _settings, repeats=True), "A further setting for the reader."
+    )
+
+    def for_reader(self, reader: type[AnyOptions], name: str) -> AnyOptions:
+        """The reader's own options. A flag that it does not have is refused, not ignored."""
+        known = {field.name for field in dataclasses.fields(reader)}
+        flags = {f.name: f.default for c in (CsvFlags, LibsvmFlags) for f in dataclasses.fields(c)}
+        given = {flag: getattr(self, flag) for flag in flags if getattr(self, flag) != flags[flag]}
+        for flag in given.keys() - known:
+            raise UsageError(f"--{flag.replace('_', '-')} does not apply to {name} input.")
+        more = (self.input_option or {}).items() if known else ()
+        return reader.parse({_SPARK_NAMES.get(key.lower(), key): v for key, v in more} | given)
