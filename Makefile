@@ -40,8 +40,14 @@ lint: $(VENV)/.installed ## Run ruff, strict mypy and import-linter
 jars: setup ## Fetch the JVM connectors into jars/
 	$(RUN) python jars/fetch.py
 
-bench: jars ## Time us beside the connector jars (ARGS=--help lists the parts)
+bench: jars .venv-tfx/.installed ## Time us beside the connector jars (ARGS=--help lists the parts)
 	$(RUN) python -m benchmarks $(ARGS)
+
+# tfx-bsl, a peer in the benchmarks, pins versions that ours cannot share.
+.venv-tfx/.installed:
+	$(PYTHON) -m venv .venv-tfx
+	.venv-tfx/bin/python -m pip install --quiet tfx-bsl==1.21.0
+	touch $@
 
 lock: ## Pin today's versions in requirements/ (needs uv)
 	for spark in 4 3.5; do echo "pyspark==$$spark.*" | uv pip compile --quiet --universal --upgrade \

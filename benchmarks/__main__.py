@@ -5,10 +5,16 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import peers, writing
+from benchmarks import peers, reading, text, writing
 from benchmarks.harness import Settings
 
-PARTS = {"write": writing.speed, "memory": writing.memory}
+PARTS = {
+    "write": writing.speed,
+    "memory": writing.memory,
+    "text": text.speed,
+    "load": reading.load,
+    "read": reading.read,
+}
 
 
 def main() -> None:

@@ -1,17 +1,20 @@
 """Timing contenders side by side, and printing what came out."""
 
+import os
 import shutil
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import psutil
 
-from benchmarks.shapes import DATA
+from benchmarks.shapes import DATA, Shape
 
 OUT = DATA / "out"
 
@@ -21,6 +24,9 @@ class Settings:
     scale: float
     rounds: int
     shapes: Sequence[str]
+
+    def among(self, shapes: Sequence[Shape]) -> list[Shape]:
+        return [shape for shape in shapes if shape.name in self.shapes or not self.shapes]
 
 
 @dataclass
@@ -67,7 +73,7 @@ def row(*cells: object) -> None:
 
 
 def versus(ours: Timing, peer: Timing) -> str:
-    return f"{ours.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}x)"
+    return f"{ours.seconds:.2f} s ({peer.seconds / ours.seconds:.1f}x)"
 
 
 @contextmanager
@@ -87,3 +93,17 @@ def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[list[
     finally:
         stop.set()
         watcher.join()
+
+
+def command(*arguments: object, **environment: str) -> tuple[float, int]:
+    """Run `tfrecords` as a process of its own. Returns its seconds and its peak memory in MB."""
+    program = Path(sys.executable).with_name("tfrecords")
+    started = time.perf_counter()
+    process = psutil.Popen(
+        [program, *map(str, arguments)], env=os.environ | environment, stdout=DEVNULL, stderr=PIPE
+    )
+    with peak_memory(lambda: [process]) as peak:
+        errors = process.communicate()[1]
+    if process.returncode:
+        raise RuntimeError(errors.decode())
+    return time.perf_counter() - started, peak[0]

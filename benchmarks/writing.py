@@ -66,7 +66,7 @@ def speed(settings: Settings) -> None:
         *("Parquet, Spark tasks", "Parquet, threads", "Size / jar's"),
         *("Verification", "`--level small`", "Its size / jar's"),
     )
-    for shape in (s for s in MAIN_SHAPES if s.name in settings.shapes or not settings.shapes):
+    for shape in settings.among(MAIN_SHAPES):
         t = race(_contenders(str(shape.parquet(settings.scale))), settings.rounds)
         jar = t["jar"]
         ours = ("write", "data source", "Spark tasks", "threads")

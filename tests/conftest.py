@@ -122,3 +122,10 @@ def spark_cli(cli, spark, monkeypatch):
 
     monkeypatch.setattr(session, "_running_session", lambda: spark)
     return cli
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    from pyspark_tfrecords.dataset import shard
+
+    monkeypatch.setattr(shard, "BLOCK_BYTES", 2_000)

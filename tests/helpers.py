@@ -111,3 +111,23 @@ def frame(record):
 def rejects(folder):
     (path,) = Path(folder).glob("_rejects-*.jsonl")
     return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def read_rows(path, **options):
+    import pyspark_tfrecords as tfr
+
+    return [row for batch in tfr.batches(path, **options) for row in batch.to_pylist()]
+
+
+def example_bytes(**features):
+    from tensorflow.core.example.example_pb2 import Example
+
+    kinds = {int: "int64_list", float: "float_list", bytes: "bytes_list"}
+    lists = {name: {kinds[type(values[0])]: {"value": values}} for name, values in features.items()}
+    return Example(features={"feature": lists}).SerializeToString()
+
+
+def write_foreign(path, records, compress=bytes):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(compress(b"".join(map(frame, records))))
+    return path

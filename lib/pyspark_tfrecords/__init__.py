@@ -8,7 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyspark_tfrecords.api import register, verify, write
+    from pyspark_tfrecords.api import (
+        batches,
+        feature_spec,
+        files,
+        load,
+        read,
+        register,
+        verify,
+        write,
+    )
     from pyspark_tfrecords.checks.report import Report, VerificationError
     from pyspark_tfrecords.dataset.manifest import Manifest
     from pyspark_tfrecords.errors import (
@@ -30,6 +39,11 @@ __all__ = [
     "TFRecordsError",
     "UsageError",
     "VerificationError",
+    "batches",
+    "feature_spec",
+    "files",
+    "load",
+    "read",
     "register",
     "verify",
     "write",

@@ -2,17 +2,31 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pyspark_tfrecords.dataset.filesystem import PathLike
+from pyspark_tfrecords.dataset.catalog import Paths, open_dataset
+from pyspark_tfrecords.dataset.filesystem import PathLike, locate
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.options.output import VerifyOptions, WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.options.reading import (
+    LoadOptions,
+    PickOptions,
+    ReadOptions,
+    SpecOptions,
+    StreamOptions,
+    VerifyOptions,
+)
 from pyspark_tfrecords.spark.session import Cluster
 from pyspark_tfrecords.tasks import Threads
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from collections.abc import Iterator
+
+    import pyarrow as pa
+    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
 
     from pyspark_tfrecords.checks.report import Report
     from pyspark_tfrecords.dataset.manifest import Manifest
+    from pyspark_tfrecords.dataset.profile import Profile
 
 
 def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Manifest | None":
@@ -39,15 +53,82 @@ def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Ma
     return run_export(rows, cluster.locate(path), parsed, cluster.verifier()).manifest
 
 
-def verify(path: PathLike, *, spark: "SparkSession | None" = None, **options: Any) -> "Report":
-    """Check the dataset at `path`, on the executors of `spark` if given.
+def verify(path: Paths, *, spark: "SparkSession | None" = None, **options: Any) -> "Report":
+    """Check the files at `path`, on the executors of `spark` if given.
 
     Raises VerificationError if anything is wrong. The options are those of `tfrecords verify`.
     """
-    from pyspark_tfrecords.checks.paths import check_path
+    from pyspark_tfrecords.checks.paths import check_paths
 
     cluster = Cluster(spark)
-    return check_path(cluster.locate(path), VerifyOptions.parse(options), cluster.verifier())
+    return check_paths(path, VerifyOptions.parse(options), cluster.locate, cluster.verifier())
+
+
+def load(path: Paths, batch_size: int, **options: Any) -> Any:
+    """A `tf.data.Dataset` of batches: dicts of tensors, or with `label=`, (features, label) pairs.
+
+    docs/loading.md lists the options: features, lists, defaults, spec, label, shuffle,
+    shuffle_buffer, seed, epochs, drop_remainder, cache, shard, split and partitions.
+    """
+    from pyspark_tfrecords.training.load import load_dataset
+
+    parsed = LoadOptions.parse({"batch_size": batch_size, **options})
+    return load_dataset(open_dataset(path, parsed, locate, one_split=True), parsed)
+
+
+def batches(path: Paths, **options: Any) -> "Iterator[pa.RecordBatch]":
+    """Arrow batches, in the column types that were written. Needs no TensorFlow and no JVM.
+
+    Options: features, batch_size, shuffle, shuffle_buffer, seed, shard, drop_remainder, split,
+    partitions and record_type.
+    """
+    from pyspark_tfrecords.dataset.batches import arrow_batches
+
+    parsed = StreamOptions.parse(options)
+    return arrow_batches(_profile(path, parsed), parsed)
+
+
+def read(
+    spark: "SparkSession", path: Paths, schema: "StructType | str | None" = None, **options: Any
+) -> "DataFrame":
+    """A DataFrame, in the column types that were written, or in those of `schema`.
+
+    Options: features, split, partitions and record_type.
+    """
+    from pyspark_tfrecords.inputs.tfrecords import dataset_source
+    from pyspark_tfrecords.spark.frames import columns_of_schema, frame_of
+
+    cluster, parsed = Cluster(spark), ReadOptions.parse(options)
+    dataset = open_dataset(path, parsed, cluster.locate, one_split=True)
+    columns = None if schema is None else columns_of_schema(spark, schema)
+    return frame_of(spark, dataset_source(dataset, parsed, columns, cluster.verifier()))
+
+
+def files(path: Paths, **options: Any) -> list[str]:
+    """The paths of the shards, for a pipeline of your own. Options: split and partitions."""
+    dataset = open_dataset(path, PickOptions.parse(options), locate, one_split=True)
+    return [str(file.location) for file in dataset.files]
+
+
+def feature_spec(path: Paths, **options: Any) -> Any:
+    """A spec for `tf.io.parse_example`; for SequenceExample, the pair (context, sequences).
+
+    Options: features, lists, defaults, split and partitions.
+    """
+    from pyspark_tfrecords.records.views import select
+    from pyspark_tfrecords.training.forms import forms_of
+    from pyspark_tfrecords.training.spec import build_spec
+
+    parsed = SpecOptions.parse(options)
+    found = _profile(path, parsed, one_split=False)
+    features = select(found.layout, parsed.features).features
+    return build_spec(forms_of(features, found.observed_rows, parsed), found.layout.record_type)
+
+
+def _profile(path: Paths, options: ReadOptions, *, one_split: bool = True) -> "Profile":
+    from pyspark_tfrecords.dataset.profile import profile
+
+    return profile(open_dataset(path, options, locate, one_split=one_split), options, Threads())
 
 
 def register(spark: "SparkSession") -> None:

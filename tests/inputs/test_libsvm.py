@@ -46,7 +46,9 @@ def test_public_files_with_fields_and_weights(cli, out):
     cli("export", path := SAMPLES / "label_weight.libsvm", out, "--mode", "overwrite")
     numbers = [re.split("[: ]", line) for line in path.read_text().splitlines()]
     names = ("label", "weight", "index", "value")
-    assert examples(out) == [{n: [float32(x)] for n, x in zip(names, row, strict=True)} for row in numbers]
+    assert examples(out) == [
+        {n: [float32(x)] for n, x in zip(names, row, strict=True)} for row in numbers
+    ]
 
 
 def test_the_quirks_of_real_files(rows_of):

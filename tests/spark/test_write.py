@@ -7,10 +7,10 @@ from pyspark.sql import functions as sql
 
 import pyspark_tfrecords as tfr
 from helpers import examples, ids, manifest, names, sequence_examples, shards
-from pyspark_tfrecords.checks.dataset import check_published
-from pyspark_tfrecords.dataset.contents import inspect
+from pyspark_tfrecords.checks.paths import check_paths
 from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.dataset.publish import Staging
+from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.spark.runner import SparkRunner
 
 MICROS = int(dt.datetime(2027, 1, 2, tzinfo=dt.UTC).timestamp()) * 10**6
@@ -135,6 +135,7 @@ def test_a_frame_cannot_be_written_over_its_own_files(spark, tmp_path):
 def test_verification_runs_on_executors_too(spark, out):
     tfr.write(spark.range(0, 10, 1, 2), out)
     shards(out)[1].write_bytes(b"")
-    contents = inspect(locate(out))
-    report = check_published(contents, contents.manifest, "full", SparkRunner(spark))
+    with pytest.raises(tfr.VerificationError) as error:
+        check_paths(out, VerifyOptions(), locate, SparkRunner(spark))
+    report = error.value.report
     assert (report.rows_read, report.problems[0].shard) == (5, shards(out)[1].name)

@@ -9,11 +9,10 @@ from pyspark_tfrecords.checks.report import Check, Problem, Report
 from pyspark_tfrecords.checks.rules import rules_for
 from pyspark_tfrecords.checks.shard import Claim, Finding, check_shard
 from pyspark_tfrecords.dataset.contents import Contents
-from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.options.output import Compression, Depth, RecordType
 from pyspark_tfrecords.records.features import Feature
-from pyspark_tfrecords.records.values import merge_observed
+from pyspark_tfrecords.records.views import merge_features
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
 
 SAMPLED_SHARDS = 3
@@ -60,25 +59,13 @@ def check_staged(
     problems = (
         replace(problem, shard=shard.shard.path)
         for shard, found in zip(staged, findings, strict=True)
-        for problem in _presence_problems(shard.features, [found])
+        for problem in presence_problems(shard.features, [found])
     )
     return replace(report, problems=tuple(problems))
 
 
-def check_published(contents: Contents, manifest: Manifest, depth: Depth, runner: Runner) -> Report:
-    folder, rules = contents.folder, rules_for(manifest.features, manifest.rows)
-    claims = [
-        Claim(folder / s.path, s.path, manifest.record_type, manifest.compression, s, rules)
-        for s in manifest.shards
-    ]
-    report, findings = check_claims(folder, claims, depth, runner)
-    problems = [*report.problems, *_folder_problems(contents)]
-    if not problems and depth == "full" and manifest.record_type != "ByteArray":
-        problems += _presence_problems(manifest.features, findings)
-    return replace(report, problems=tuple(problems))
-
-
-def _folder_problems(contents: Contents) -> Iterator[Problem]:
+def folder_problems(contents: Contents, *, named: bool) -> Iterator[Problem]:
+    prefix = f"{contents.folder}/" if named else ""
     lookalikes = (
         path
         for path in contents.foreign
@@ -86,16 +73,19 @@ def _folder_problems(contents: Contents) -> Iterator[Problem]:
     )
     for path in (*contents.remains, *contents.unlisted, *lookalikes):
         hint = "Readers that list the folder would take it in. Move it away."
-        yield Problem("completeness", "only the manifest's shards", "a stray file", path, hint=hint)
+        yield Problem(
+            "completeness", "only the manifest's shards", "a stray file", prefix + path, hint=hint
+        )
     if not contents.sealed:
         hint = "An export is publishing now, or died while it was. Run it again."
-        yield Problem("completeness", "a _SUCCESS file", "none", hint=hint)
+        yield Problem("completeness", "a _SUCCESS file", "none", prefix or None, hint=hint)
 
 
-def _presence_problems(features: Sequence[Feature], findings: list[Finding]) -> Iterator[Problem]:
-    seen = zip(features, *(found.features for found in findings), strict=False)
-    for feature, *observed in seen if findings else ():
-        present = functools.reduce(merge_observed, observed).present
-        if present != feature.present:
+def presence_problems(
+    features: Sequence[Feature], findings: Sequence[Finding]
+) -> Iterator[Problem]:
+    seen = {f.name: f.present for f in merge_features(found.features for found in findings)}
+    for feature in features:
+        if (present := seen.get(feature.name, 0)) != feature.present:
             sides = (f"in {count:,} records" for count in (feature.present, present))
             yield Problem("schema", next(sides), next(sides), feature=feature.name)

@@ -1,22 +1,84 @@
-"""Verifying what is stored at a path."""
+"""Verifying what is stored at some paths: ours against its manifest, other files by themselves."""
+
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pyspark_tfrecords.checks.dataset import check_published
+from pyspark_tfrecords.checks.dataset import check_claims, folder_problems, presence_problems
 from pyspark_tfrecords.checks.report import Problem, Report
+from pyspark_tfrecords.checks.rules import rules_for
+from pyspark_tfrecords.checks.schema import Schema, read_schema, schema_problems
+from pyspark_tfrecords.checks.shard import Claim, Finding
+from pyspark_tfrecords.dataset.catalog import Dataset, Locate, Paths, open_dataset
 from pyspark_tfrecords.dataset.contents import inspect
-from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.options.output import VerifyOptions
-from pyspark_tfrecords.tasks import Runner
+from pyspark_tfrecords.errors import SchemaError
+from pyspark_tfrecords.options.reading import VerifyOptions
+from pyspark_tfrecords.records.features import Feature
+from pyspark_tfrecords.records.views import merge_features
+from pyspark_tfrecords.tasks import Runner, overlap_io
 
 
-def check_path(location: Location, options: VerifyOptions, runner: Runner) -> Report:
-    contents = inspect(location)
-    if not (manifest := contents.manifest):
-        raise DataError(f"{location} holds no manifest. Check the path.")
-    report = check_published(contents, manifest, options.depth, runner)
-    if options.compression not in (None, manifest.compression):
-        problem = Problem("compression", f"{options.compression}", manifest.compression)
-        report = replace(report, problems=(problem, *report.problems))
-    return report.raise_on_problems()
+def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Runner) -> Report:
+    schema = read_schema(locate(options.schema)) if options.schema else None
+    dataset = open_dataset(paths, options, locate, one_split=False)
+    claims = list(_claims(dataset, options))
+    report, findings = check_claims(dataset.name, claims, options.depth, runner)
+    problems = list(report.problems)
+    for contents in overlap_io(inspect, sorted(dataset.whole, key=str)):
+        problems += folder_problems(contents, named=len(dataset.whole) > 1)
+    if not problems:
+        problems += _presence_problems(dataset, findings) or _feature_problems(findings, schema)
+    return replace(report, problems=tuple(problems)).raise_on_problems()
+
+
+def _claims(dataset: Dataset, options: VerifyOptions) -> Iterator[Claim]:
+    rules = {folder: rules_for(m.features, m.rows) for folder, m in dataset.manifests.items()}
+    alone = (
+        len({file.pin.folder if file.pin else file.location.parent for file in dataset.files}) == 1
+    )
+    for file in dataset.files:
+        name = (
+            (file.shard.path if file.shard else file.location.name) if alone else str(file.location)
+        )
+        record_type, compression, rule = options.record_type, options.compression, None
+        if file.pin:
+            record_type = dataset.manifests[file.pin.folder].record_type
+            compression, rule = compression or file.pin.compression, rules[file.pin.folder]
+        yield Claim(
+            *(file.location, name, record_type, compression, file.shard, rule),
+            wants_statistics=bool(options.schema),
+        )
+
+
+def _presence_problems(dataset: Dataset, findings: Sequence[Finding]) -> list[Problem]:
+    """Manifests count presence over all their shards, so this needs all of them read."""
+    manifests = [m for m in dataset.manifests.values() if m.record_type != "ByteArray"]
+    if not dataset.is_ours or len(findings) != sum(len(m.shards) for m in manifests):
+        return []
+    try:
+        return list(presence_problems(merge_features(m.features for m in manifests), findings))
+    except SchemaError:
+        return []  # the kinds are reported by themselves
+
+
+def _feature_problems(findings: Sequence[Finding], schema: Schema | None) -> list[Problem]:
+    features: tuple[Feature, ...] = ()
+    for found in findings:
+        try:
+            features = merge_features([features, found.features])
+        except SchemaError as error:
+            return [Problem("schema", "one kind for each feature", str(error), found.name)]
+    if schema is None:
+        return []
+    problems = schema_problems(schema, features, sum(found.rows for found in findings))
+    return [replace(problem, shard=_culprit(problem, findings, schema)) for problem in problems]
+
+
+def _culprit(problem: Problem, findings: Sequence[Finding], schema: Schema) -> str | None:
+    """The first shard that has this problem by itself."""
+    rule = Schema({name: rule for name, rule in schema.features.items() if name == problem.feature})
+    for found in findings:
+        own = [feature for feature in found.features if feature.name == problem.feature]
+        if any(p.expected == problem.expected for p in schema_problems(rule, own, found.rows)):
+            return found.name
+    return None

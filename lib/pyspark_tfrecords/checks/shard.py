@@ -24,8 +24,9 @@ from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature
 from pyspark_tfrecords.records.framing import HEADER, DamagedError, split_frames
 from pyspark_tfrecords.records.scan import NotExampleError, Scanner
+from pyspark_tfrecords.records.statistics import Statistics, merge_statistics
 from pyspark_tfrecords.records.survey import Survey, key_of
-from pyspark_tfrecords.records.values import Digest
+from pyspark_tfrecords.records.values import Digest, statistics_of
 from pyspark_tfrecords.tasks import checkpoint
 
 _BATCH_BYTES = 4 << 20
@@ -47,10 +48,12 @@ class Claim:
     shard: Shard | None = None
     rules: tuple[Rule, ...] | None = None
     digests: tuple[str, ...] | None = None
+    wants_statistics: bool = False
 
 
 @dataclass
 class Finding:
+    name: str
     rows: int = 0
     bytes: int = 0
     uncompressed_bytes: int = 0
@@ -67,7 +70,7 @@ class Finding:
 
 
 def check_shard(claim: Claim, *, in_full: bool = True) -> Finding:
-    found = Finding()
+    found = Finding(claim.name)
     try:
         if _check_outside(claim, found) and in_full:
             with claim.location.local_copy() as path:
@@ -154,6 +157,7 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
         _WORST_BATCH_BYTES // found.largest_record,
     )
     digests = [Digest() for _ in claim.digests or ()]
+    statistics: dict[str, Statistics | None] = {}
     rows = 0
     try:
         for count, parsed in read_with_tensorflow(
@@ -163,10 +167,16 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
             rows += count
             for digest, values in zip(digests, parsed, strict=False):
                 digest.add(values)
+            for feature, values in zip(
+                features if claim.wants_statistics else (), parsed, strict=False
+            ):
+                seen = statistics_of(feature, values)
+                statistics[feature.name] = merge_statistics(statistics.get(feature.name), seen)
     except DamagedError as error:
         actual = f"at or after record {rows}, it says: {error.cause}"
         found.problems.append(Problem("schema", "TensorFlow parses every record", actual))
         return
+    found.features = tuple(replace(f, statistics=statistics.get(f.name)) for f in found.features)
     found.compare("completeness", found.rows, rows, "{:,} records read by TensorFlow")
     for feature, expected, digest in zip(features, claim.digests or (), digests, strict=False):
         if (actual := digest.hexdigest()) != expected:

@@ -12,9 +12,17 @@ import click
 
 from pyspark_tfrecords.cli import render
 from pyspark_tfrecords.cli.failure import describe_failure
-from pyspark_tfrecords.cli.flags import flags_of, json_flag, master_flag, take, verbose_flag
+from pyspark_tfrecords.cli.flags import (
+    flags_of,
+    json_flag,
+    master_flag,
+    paths_argument,
+    take,
+    verbose_flag,
+)
 from pyspark_tfrecords.options.inputs import InputOptions
-from pyspark_tfrecords.options.output import VerifyOptions, WriteOptions
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.options.reading import ReadOptions, VerifyOptions
 from pyspark_tfrecords.spark.session import Cluster, is_submitted
 
 
@@ -71,19 +79,49 @@ def export(
 
 
 @commands.command()
-@click.argument("path")
+@paths_argument
 @flags_of(VerifyOptions)
 @master_flag
 @json_flag
 @verbose_flag
-def verify(path: str, master: str | None, as_json: bool, verbose: bool, **given: Any) -> None:
+def verify(
+    paths: Sequence[str], master: str | None, as_json: bool, verbose: bool, **given: Any
+) -> None:
     """Check the compression, completeness and schema of PATH, reading it through TensorFlow."""
     options = take(VerifyOptions, given)
     with _job(master, verbose, as_json) as cluster:
-        from pyspark_tfrecords.checks.paths import check_path
+        from pyspark_tfrecords.checks.paths import check_paths
 
-        report = check_path(cluster.locate(path), options, cluster.verifier())
+        report = check_paths(paths, options, cluster.locate, cluster.verifier())
     render.emit(report, render.report_text(report), as_json)
+
+
+@commands.command()
+@paths_argument
+@click.option("-n", "count", type=click.IntRange(1), metavar="N", help="Records to show (5).")
+@click.option("--record", type=click.IntRange(0), metavar="N", help="Start at this one, from 0.")
+@flags_of(ReadOptions)
+@json_flag
+def head(
+    paths: Sequence[str], count: int | None, record: int | None, as_json: bool, **given: Any
+) -> None:
+    """Show the first records of PATH, or the one that an error named."""
+    from pyspark_tfrecords.cli.head import show_records
+
+    count = count or (5 if record is None else 1)
+    show_records(paths, take(ReadOptions, given), record or 0, count, as_json)
+
+
+@commands.command()
+@paths_argument
+@flags_of(ReadOptions)
+@click.option("--write-schema", metavar="FILE", help="Also save a schema file for --schema.")
+@json_flag
+def describe(paths: Sequence[str], write_schema: str | None, as_json: bool, **given: Any) -> None:
+    """Show the features, rows and shards of PATH, and a spec to parse it with."""
+    from pyspark_tfrecords.cli.describe import show_description
+
+    show_description(paths, take(ReadOptions, given), write_schema, as_json)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -18,8 +18,22 @@ def printable(text: str) -> str:
     return text.translate(_CONTROLS)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:,.6g}"
+
+
 def emit(result: object, text: str, as_json: bool) -> None:
     click.echo(msgspec.json.encode(result).decode() if as_json else printable(text))
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headings, *rows))
+    return "\n".join(lines)
 
 
 def size(count: float) -> str:

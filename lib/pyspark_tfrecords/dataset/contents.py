@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.location import Entry, Location, Versioned
-from pyspark_tfrecords.dataset.manifest import Manifest, decode_manifest
+from pyspark_tfrecords.dataset.manifest import Manifest, Root, decode_manifest
 from pyspark_tfrecords.dataset.reader import looks_like_tfrecords
 from pyspark_tfrecords.errors import OutputExistsError
 
@@ -45,6 +45,11 @@ def inspect(folder: Location) -> Contents:
         raise OutputExistsError(f"{folder} is a file. Give a folder as the output.")
     stored = (folder / naming.MANIFEST).read_versioned()
     manifest = decode_manifest(stored.data, folder / naming.MANIFEST) if stored else None
+    if isinstance(manifest, Root):
+        names = ",".join(column.name for column in manifest.partition_columns)
+        raise OutputExistsError(
+            f"{folder} is partitioned. Write to it with --partition-by {names}, or elsewhere."
+        )
     entries = folder.entries()
     contents = Contents(folder, stored, manifest)
     contents.runs = {token for entry in entries if (token := naming.staging_token(entry.name))}

@@ -2,8 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from pyspark_tfrecords.dataset.filesystem import PathLike
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.naming import is_hidden
 from pyspark_tfrecords.errors import DataError
@@ -13,6 +14,14 @@ _BRACES = re.compile(r"\{([^{}]*)\}")
 _MAX_ALTERNATIVES = 10_000
 
 File = tuple[Location, int]  # with its size
+
+
+def split_paths(path: PathLike, locate: Callable[[PathLike], Location]) -> list[Location]:
+    """A comma-separated list of paths, unless the whole is a name that exists."""
+    parts = re.findall(r"(?:\{[^{}]*\}|[^,])+", path) if isinstance(path, str) else []
+    if len(parts) < 2 or locate(path).stat():
+        return [locate(path)]
+    return [locate(part.strip()) for part in parts]
 
 
 def matches(pattern: Location) -> list[tuple[Location, int | None]]:

@@ -88,7 +88,7 @@ class Location:
     def read_versioned(self) -> Versioned | None:
         try:
             data = self.read()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         return Versioned(data, data)
 

@@ -36,6 +36,12 @@ class Shard(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         _check_inside(self.path)
+        if sum(block.rows for block in self.blocks) != self.rows:
+            raise ValueError(f'the blocks of "{self.path}" do not add up to its rows')
+
+    @property
+    def split(self) -> str | None:
+        return self.path.rpartition("/")[0] or None
 
 
 class Commit(msgspec.Struct, frozen=True):
@@ -45,6 +51,18 @@ class Commit(msgspec.Struct, frozen=True):
     rejected_rows: Count = 0
 
 
+class SplitRule(msgspec.Struct, frozen=True):
+    shares: dict[str, float]  # in the order in which they divide the range of the hash
+    by: tuple[str, ...] = ()  # with none, all features decide
+
+
+class Root(msgspec.Struct, frozen=True, kw_only=True):
+    """The manifest above partition folders, each of which has its own."""
+
+    format_version: int = FORMAT_VERSION
+    partition_columns: tuple[Column, ...]
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     token: str  # of the run that wrote this manifest, so that no two are alike
@@ -52,6 +70,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     compression: Compression
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
+    split: SplitRule | None = None
+    partition_columns: tuple[Column, ...] = ()  # their values are in the names of the folders
     commits: tuple[Commit, ...]
     shards: tuple[Shard, ...]
 
@@ -78,9 +98,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 class _Header(msgspec.Struct):
     format_version: int
+    token: str | None = None
 
 
-def encode_manifest(manifest: Manifest) -> bytes:
+def encode_manifest(manifest: Manifest | Root) -> bytes:
     """JSON with a line for each column, feature, commit and shard."""
 
     def lines(value: object) -> bytes:
@@ -92,17 +113,24 @@ def encode_manifest(manifest: Manifest) -> bytes:
     return b"{\n" + b",\n".join(b' "%s": %s' % (k.encode(), lines(v)) for k, v in keys) + b"\n}\n"
 
 
-def decode_manifest(data: bytes, source: Location) -> Manifest:
+def decode_manifest(data: bytes, source: Location) -> Manifest | Root:
     try:
-        version = msgspec.json.decode(data, type=_Header).format_version
-        if version > FORMAT_VERSION:
+        header = msgspec.json.decode(data, type=_Header)
+        if (version := header.format_version) > FORMAT_VERSION:
             raise DataError(
                 f"{source} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade pyspark-tfrecords."
             )
+        if header.token is None:
+            return msgspec.json.decode(data, type=Root)
         return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise DataError(
             f"{source} is not a sound manifest: {error}. Restore it, or delete it to treat the "
             "folder as plain TFRecord files."
         ) from None
+
+
+def read_manifest(folder: Location) -> Manifest | Root | None:
+    stored = (folder / naming.MANIFEST).read_versioned()
+    return decode_manifest(stored.data, folder / naming.MANIFEST) if stored else None

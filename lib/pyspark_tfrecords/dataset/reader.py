@@ -13,14 +13,18 @@ from pyspark_tfrecords.records.framing import HEADER, DamagedError, Frames, spli
 NOT_TFRECORD = "it starts with neither a TFRecord nor a gzip or zlib header"
 
 
+def located(error: DamagedError, file: Location) -> DataError:
+    place = f"{file}" if error.record is None else f"{file}, record {error.record}"
+    return DataError(f"{place}: {error.cause}. {error.remedy}")
+
+
 @contextmanager
-def blaming(location: Location) -> Iterator[None]:
+def blaming(file: Location) -> Iterator[None]:
     """Put the file's name on damage found inside."""
     try:
         yield
     except DamagedError as error:
-        place = f"{location}" if error.record is None else f"{location}, record {error.record}"
-        raise DataError(f"{place}: {error.cause}. {error.remedy}") from None
+        raise located(error, file) from None
 
 
 def compression_of(location: Location) -> Compression | None:
@@ -28,13 +32,13 @@ def compression_of(location: Location) -> Compression | None:
     return detect(head) if head else "none"
 
 
-def read_file(location: Location) -> Iterator[Frames]:
+def read_file(location: Location, at_once: int = 0) -> Iterator[Frames]:
     """All frames of a file, whose compression is found from its bytes."""
     chunks = location.chunks()
     head = next(chunks, b"")
     if (compression := detect(head) if head else "none") is None:
         raise DamagedError(NOT_TFRECORD)
-    yield from split_frames(inflate(itertools.chain([head], chunks), compression))
+    yield from split_frames(inflate(itertools.chain([head], chunks), compression), 0, at_once)
 
 
 def looks_like_tfrecords(location: Location) -> bool:

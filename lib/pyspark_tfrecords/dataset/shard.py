@@ -14,8 +14,8 @@ from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.flatten import FlatBatch, Path
 from pyspark_tfrecords.records.framing import Frames
-from pyspark_tfrecords.records.statistics import LABEL, Statistics, merge_statistics, summarise
-from pyspark_tfrecords.records.values import Digest, Observations
+from pyspark_tfrecords.records.statistics import Statistics, merge_statistics
+from pyspark_tfrecords.records.values import Digest, Observations, statistics_of
 
 BLOCK_BYTES = 8 << 20
 _STEP_BYTES = 1 << 20  # compressed, summed and written while still in cache
@@ -48,9 +48,8 @@ class ShardWriter:
         self._observations.add(flat.lengths)
         for position, feature in enumerate(self._layout.features):
             self._digests[position].add(values := flat.values[position])
-            if feature.kind != "bytes":
-                seen = summarise(values.data, is_label=feature.name == LABEL)
-                self._statistics[position] = merge_statistics(self._statistics[position], seen)
+            seen = statistics_of(feature, values)
+            self._statistics[position] = merge_statistics(self._statistics[position], seen)
         for path, size in flat.vector_sizes.items():
             self._vector_sizes[path] = max(size, self._vector_sizes.get(path, 0))
         while len(frames):

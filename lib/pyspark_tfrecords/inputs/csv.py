@@ -111,7 +111,10 @@ def csv_source(text: TextInput, options: CsvOptions) -> Source:
     # A separator at the end of each row makes a last column with neither a name nor values.
     readings = [r for r in readings if r.column != Column(f"_c{len(names) - 1}", "null")]
     if not any(segment.rows for segment in segments):  # a header alone still gives features
-        types = (c if c.type != "null" else Column(c.name, "string") for c in (r.column for r in readings))
+        types = (
+            c if c.type != "null" else Column(c.name, "string")
+            for c in (r.column for r in readings)
+        )
         readings = [replace(r, column=column) for r, column in zip(readings, types, strict=True)]
     notes = list(dict.fromkeys([*(note for one in sniffed for note in one.notes), *notes]))
     reader = replace(reader, readings=readings)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
-from pyspark_tfrecords.records.leaves import arrow_array
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyspark_tfrecords.inputs.csv_cells import NULL_MARKERS, split_lists
 from pyspark_tfrecords.inputs.dates import parse_dates
 from pyspark_tfrecords.records.columns import Column, to_arrow
+from pyspark_tfrecords.records.leaves import arrow_array
 
 _LONGEST_MARKER = max(map(len, NULL_MARKERS))
 _text_list = msgspec.json.Decoder(list[str | None])

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pyspark_tfrecords.dataset.folders import folder_columns
 from pyspark_tfrecords.dataset.listing import File, matches, walk
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.decoding import open_text
-from pyspark_tfrecords.inputs.folders import folder_columns
 from pyspark_tfrecords.inputs.formats import detect_format
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.inputs.source import Source

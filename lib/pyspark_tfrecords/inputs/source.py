@@ -14,6 +14,7 @@ from pyspark_tfrecords.records.columns import Column
 Part = Callable[[Rejects], Iterator[pa.RecordBatch]]
 
 MAX_PARTS_PER_STREAM = 8  # where a part has to decode what comes before it
+TYPICAL_INFLATION = 4  # of compressed files
 _LEAST_PART_BYTES = 2 << 20
 _USUAL_PART_BYTES = 1 << 30
 

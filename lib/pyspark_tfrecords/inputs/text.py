@@ -10,14 +10,15 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from pyspark_tfrecords.dataset.folders import FolderColumns
 from pyspark_tfrecords.dataset.rejects import MAX_ROW_CHARACTERS, Place, Rejects
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.decoding import MAX_LINE_BYTES, TextFile, not_text
-from pyspark_tfrecords.inputs.folders import FolderColumns
 from pyspark_tfrecords.inputs.lines import LINE, START, STOP, Splitter
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.inputs.source import (
     MAX_PARTS_PER_STREAM,
+    TYPICAL_INFLATION,
     Part,
     Source,
     Span,
@@ -31,7 +32,6 @@ from pyspark_tfrecords.tasks import Runner, checkpoint, progress
 _TO_THE_END = 2**62
 _MOST_ROWS = 1 << 15
 _LINE_END = re.compile(rb"\r\n?|\n")
-_TYPICAL_INFLATION = 4
 
 
 class LineError(Exception):
@@ -172,7 +172,7 @@ def survey(
     """Cut the files into segments that begin at rows, and tally them all."""
     files, runner = text.files, text.runner
     progress.get().stage("survey")
-    sizes = [file.size * (_TYPICAL_INFLATION if file.magic else 1) for file in files]
+    sizes = [file.size * (TYPICAL_INFLATION if file.magic else 1) for file in files]
     runs = share_out(
         sizes,
         part_count(sum(sizes), runner.slots),

@@ -1,6 +1,7 @@
 """How options are declared and parsed."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ def _names(value: Any) -> tuple[str, ...]:
 
 
 FLAG = Value("", _flag)
+PATH = Value("PATH", os.fspath)
 NAMES = Value("COL,...", _names)
 
 

@@ -87,15 +87,3 @@ class WriteOptions(Options):
     @property
     def shard_limit(self) -> int:
         return MAX_SHARD_BYTES if self.num_shards else self.shard_size or DEFAULT_SHARD_BYTES
-
-
-@dataclass(frozen=True, kw_only=True)
-class VerifyOptions(Options):
-    sample: bool = option(False, FLAG, "Read only a few shards in full; glance at the others.")
-    compression: Compression | None = option(
-        None, COMPRESSION, "Fail unless the files are compressed this way."
-    )
-
-    @property
-    def depth(self) -> Depth:
-        return "sample" if self.sample else "full"

@@ -11,7 +11,7 @@ import numpy as np
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.records.compiled import Bytes, Ints, OutBytes, OutInts, kernel
 from pyspark_tfrecords.records.crc import masked_crc
-from pyspark_tfrecords.records.machine import load32, load64, store32, store64
+from pyspark_tfrecords.records.machine import copy, load32, load64, store32, store64
 
 HEADER, FOOTER = 12, 4
 OVERHEAD = HEADER + FOOTER
@@ -87,32 +87,51 @@ def _find(data: Bytes, edges: OutInts) -> tuple[int, int, int]:
     return count, _OK, HEADER
 
 
+@kernel
+def copy_frames(out: OutBytes, targets: Ints, data: Bytes, edges: Ints, frames: Ints) -> None:
+    for number in range(len(frames)):
+        start = edges[frames[number]]
+        copy(out, targets[number], data, start, edges[frames[number] + 1] - start)
+
+
 def starts_with_frame(head: bytes) -> bool:
     header = np.frombuffer(head[:HEADER], np.uint8)
     return len(header) == HEADER and _find(header, np.empty(1, np.int64))[1] != _BAD_SIZE_CRC
 
 
-def split_frames(chunks: Iterable[bytes], first: int = 0) -> Iterator[Frames]:
-    """Regroup a stream of bytes into checked frames. Memory is taken only for bytes that exist."""
+def split_frames(chunks: Iterable[bytes], first: int = 0, at_once: int = 0) -> Iterator[Frames]:
+    """Regroup a stream of bytes into checked frames, waiting for `at_once` bytes where it can.
+
+    Memory is taken only for bytes that exist, whatever a header claims.
+    """
     pending: list[bytes] = []
     held, needed = 0, HEADER
-    try:
-        for chunk in chunks:
+    for chunk in _then_the_end(chunks):
+        if isinstance(chunk, bytes):
             pending.append(chunk)
             held += len(chunk)
-            if held < needed:
+            if held < max(needed, at_once):
                 continue
-            data = np.frombuffer(b"".join(pending), np.uint8)
-            edges = np.empty(len(data) // OVERHEAD + 1, np.int64)
-            count, status, needed = _find(data, edges)
-            rest = data[edges[count] :].tobytes()
-            pending, held = [rest] if rest else [], len(rest)
-            if count:
-                yield Frames(data, edges[: count + 1], first)
-            first += count
-            if status != _OK:
-                raise DamagedError(_CAUSES[status])
-        if held:
-            raise DamagedError("the file ends in the middle of it")
+        data = np.frombuffer(b"".join(pending), np.uint8)
+        edges = np.empty(len(data) // OVERHEAD + 1, np.int64)
+        count, status, needed = _find(data, edges)
+        rest = data[edges[count] :].tobytes()
+        pending, held = [rest] if rest else [], len(rest)
+        if count:
+            yield Frames(data, edges[: count + 1].copy(), first)
+        first += count
+        if status != _OK:
+            raise DamagedError(_CAUSES[status], first)
+        if isinstance(chunk, DamagedError):
+            raise type(chunk)(chunk.cause, first)
+    if held:
+        raise DamagedError("the file ends in the middle of it", first)
+
+
+def _then_the_end(chunks: Iterable[bytes]) -> Iterator[bytes | DamagedError | None]:
+    """The chunks and then why they ended, so that the records before any damage are counted."""
+    try:
+        yield from chunks
+        yield None
     except DamagedError as error:
-        raise type(error)(error.cause, first) from None
+        yield error

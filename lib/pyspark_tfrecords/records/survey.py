@@ -1,5 +1,7 @@
 """Learning the features of records that come with no schema, from every record."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from pyspark_tfrecords.errors import SchemaError
@@ -37,9 +39,12 @@ class Survey:
     def record_type(self) -> RecordType:
         return "SequenceExample" if any(key.is_sequence for key in self._keys) else "Example"
 
-    def features(self) -> tuple[Feature, ...]:
+    def features(self, names: Collection[str] = ()) -> tuple[Feature, ...]:
+        """If there are `names`, a mix of kinds in any other feature does not matter."""
         seen = zip(self._keys, self._kinds.tolist(), strict=False)
-        return self._observations.onto([_feature(key, kinds) for key, kinds in seen])
+        wanted = ((key, kinds * (not names or name_of(key) in names)) for key, kinds in seen)
+        features = self._observations.onto([_feature(key, kinds) for key, kinds in wanted])
+        return tuple(feature for feature in features if feature.present)
 
 
 def _feature(key: Key, seen: int) -> Feature:

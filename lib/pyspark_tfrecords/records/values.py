@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pyspark_tfrecords.records.compiled import Counts
 from pyspark_tfrecords.records.features import Feature
-from pyspark_tfrecords.records.statistics import merge_statistics
+from pyspark_tfrecords.records.statistics import LABEL, Statistics, merge_statistics, summarise
 
 ABSENT = -1
 NO_COUNTS: Counts = np.empty(0, np.int32)
@@ -51,6 +51,12 @@ class Observations:
             replace(feature, present=present, min_length=least if present else 0, max_length=most)
             for feature, present, least, most in zip(features, *self._seen.tolist(), strict=True)
         )
+
+
+def statistics_of(feature: Feature, values: Values) -> Statistics | None:
+    return (
+        None if feature.kind == "bytes" else summarise(values.data, is_label=feature.name == LABEL)
+    )
 
 
 def merge_observed(first: Feature, second: Feature) -> Feature:

@@ -17,10 +17,12 @@ from pyspark_tfrecords.records.compiled import Bytes, OutBytes, helper
 from pyspark_tfrecords.records.machine import (
     leading_zeros,
     load8,
+    load64,
     shift_right,
     store8,
     store32,
     store64,
+    trailing_zeros,
 )
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -112,3 +114,22 @@ def get_field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     if size < 0 or size > end - start:
         return MALFORMED, end, end
     return tag, start, start + size
+
+
+@helper
+def take_varint(data: Bytes, at: int) -> tuple[int, int]:
+    """`get_varint` with no branch on the size, for one that is known to end within the data."""
+    word = load64(data, at) if at + 8 <= len(data) else CONTINUATION_BITS
+    last = ~word & CONTINUATION_BITS
+    if not last:
+        value, shift, byte = 0, 0, 0x80
+        while byte >= 0x80:
+            byte = load8(data, at)
+            value |= (byte & 0x7F) << shift if shift < 64 else 0
+            at, shift = at + 1, shift + 7
+        return value, at
+    word &= last ^ (last - 1)
+    word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1
+    word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2
+    word = (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4
+    return word, at + (trailing_zeros(last) >> 3) + 1

@@ -12,13 +12,22 @@ from pyspark.sql.types import StructType
 from pyspark_tfrecords.dataset.rejects import Reject, Rejects
 from pyspark_tfrecords.inputs.source import Part, Source
 from pyspark_tfrecords.records.columns import Column, schema_of
-from pyspark_tfrecords.records.spark_types import as_spark_holds, columns_to_spark
+from pyspark_tfrecords.records.spark_types import (
+    as_spark_holds,
+    columns_from_spark,
+    columns_to_spark,
+)
 from pyspark_tfrecords.spark.runner import Batches, SparkRunner, numbered
 from pyspark_tfrecords.spark.session import Cluster
 
 
 def spark_schema(columns: Sequence[Column]) -> StructType:
     return StructType.fromJson(columns_to_spark([as_spark_holds(column) for column in columns]))
+
+
+def columns_of_schema(spark: SparkSession, schema: StructType | str) -> tuple[Column, ...]:
+    parsed = spark.createDataFrame([], schema).schema if isinstance(schema, str) else schema
+    return columns_from_spark(parsed.jsonValue())
 
 
 def read_for_spark(part: Part, columns: Sequence[Column], rejects: Rejects) -> Batches:

@@ -1,0 +1,149 @@
+"""`tfrecords head`: records as they are stored, feature by feature."""
+
+import base64
+import json
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from pyspark_tfrecords.cli import render
+from pyspark_tfrecords.dataset.batches import View
+from pyspark_tfrecords.dataset.blocks import plan_units, read_unit
+from pyspark_tfrecords.dataset.catalog import Dataset, open_dataset
+from pyspark_tfrecords.dataset.filesystem import locate
+from pyspark_tfrecords.dataset.profile import inferred_layout, profile, survey_frames
+from pyspark_tfrecords.dataset.reader import blaming
+from pyspark_tfrecords.dataset.stream import Chunk, Run
+from pyspark_tfrecords.errors import DataError, UsageError
+from pyspark_tfrecords.options.reading import ReadOptions
+from pyspark_tfrecords.records.decode import Decoder
+from pyspark_tfrecords.records.features import Feature, Layout
+from pyspark_tfrecords.records.scan import Scanner
+from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
+from pyspark_tfrecords.records.views import BYTE_ARRAY
+from pyspark_tfrecords.tasks import Threads
+
+_SHOWN_VALUES = 200
+
+
+def show_records(
+    paths: Sequence[str], options: ReadOptions, start: int, count: int, as_json: bool
+) -> None:
+    dataset = open_dataset(paths, options, locate, one_split=False)
+    if not (runs := list(_find(dataset, start, count))):
+        if start:
+            raise UsageError(f"{dataset.name} has no record {start:,}. Records count from 0.")
+        return
+    try:
+        layout = _layout(dataset, runs, options, trust_manifest=True)
+        records = list(_records(dataset, runs, layout, options))
+    except DataError:  # a record that verification named may not fit its manifest
+        layout = _layout(dataset, runs, options, trust_manifest=False)
+        records = list(_records(dataset, runs, layout, options))
+    kinds = {feature.name: feature.kind for feature in layout.features}
+    for number, record in enumerate(records, start):
+        if as_json:
+            click.echo(json.dumps(_plain(record)))
+        else:
+            click.echo(render.printable(_text(number, record, kinds)))
+
+
+def _find(dataset: Dataset, start: int, count: int) -> Iterator[Run]:
+    """Reads no block before that of the first record, and nothing after the last."""
+    for unit in plan_units(dataset.files):
+        if unit.rows is not None and start >= unit.rows:
+            start -= unit.rows
+            continue
+        for frames in read_unit(unit, at_once=0):
+            if len(taken := frames.slice(min(start, len(frames)), start + count)):
+                yield Run(unit.file.location, taken)
+            start, count = max(start - len(frames), 0), count - len(taken)
+            if not count:
+                return
+
+
+def _layout(
+    dataset: Dataset, runs: Sequence[Run], options: ReadOptions, trust_manifest: bool
+) -> Layout:
+    if options.record_type == "ByteArray":
+        return BYTE_ARRAY
+    stored = profile(dataset, options, Threads()).layout if dataset.is_ours else None
+    if stored and trust_manifest:
+        return stored
+    seen = []
+    for file, frames in runs:
+        with blaming(file):
+            seen.append(survey_frames(frames, Scanner(discover=True), options.features))
+    return inferred_layout(seen)
+
+
+def _records(
+    dataset: Dataset, runs: Sequence[Run], layout: Layout, options: ReadOptions
+) -> Iterator[dict[str, Any]]:
+    view, chunk = View.of(layout, dataset.folders, options.features), Chunk.of(runs)
+    pairs = zip(view.layout.features, chunk.decode(Decoder(view.layout)), strict=True)
+    cells = {feature.name: _cells(feature, values) for feature, values in pairs}
+    cells |= {name: array.to_pylist() for name, array in view.folder_arrays(chunk).items()}
+    for row in range(len(chunk)):
+        yield {name: column[row] for name, column in cells.items() if column[row] is not None}
+
+
+def _cut(items: Any, lengths: Any) -> list[Any]:
+    edges = offsets_of(lengths).tolist()
+    spans = zip(lengths.tolist(), edges, edges[1:], strict=False)
+    return [None if length == ABSENT else items[start:stop] for length, start, stop in spans]
+
+
+def _cells(feature: Feature, values: Values) -> list[Any]:
+    items: list[Any]
+    if feature.kind == "bytes":
+        items = _cut(values.data.tobytes(), values.sizes)
+    elif feature.kind == "float":  # by the shortest digits that give the same float32
+        items = values.data.astype(str).astype(np.float64).tolist()
+    else:
+        items = values.data.tolist()
+    rows = _cut(_cut(items, values.steps) if feature.shape == "sequence" else items, values.lengths)
+    return [row and row[0] for row in rows] if feature.shape == "scalar" else rows
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value if isinstance(value, int | float | str) else str(value)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value[:_SHOWN_VALUES]))}]"
+    if isinstance(value, bytes) and isinstance(text := _plain(value), str):
+        return repr(text[:1000])
+    return repr(value[:1000]) if isinstance(value, bytes) else str(value)
+
+
+def _text(number: int, record: dict[str, Any], kinds: dict[str, Any]) -> str:
+    room = max(
+        shutil.get_terminal_size((120, 0)).columns - max(map(len, record), default=0) - 13, 40
+    )
+    rows = []
+    for name, value in record.items():
+        if len(text := _shown(value)) > room or (
+            isinstance(value, list) and len(value) > _SHOWN_VALUES
+        ):
+            size = f"... ({len(value):,} {'values' if isinstance(value, list) else 'bytes'})"
+            text = text[: room - len(size)] + size
+        rows.append((f"  {render.one_line(name)}", kinds.get(name, "folder"), text))
+    return render.table((f"record {number}", "", ""), rows)

@@ -1,0 +1,178 @@
+"""Opening what is stored at some paths: our datasets by manifest, other files as they are."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.filesystem import PathLike
+from pyspark_tfrecords.dataset.folders import FolderColumns, folder_columns
+from pyspark_tfrecords.dataset.listing import matches, split_paths
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, read_manifest
+from pyspark_tfrecords.dataset.partitions import check_all_found, partition_folders
+from pyspark_tfrecords.errors import DataError, UsageError, suggest
+from pyspark_tfrecords.options.output import Compression
+from pyspark_tfrecords.options.reading import PickOptions
+from pyspark_tfrecords.tasks import overlap_io
+
+Paths = PathLike | Sequence[PathLike]
+Locate = Callable[[PathLike], Location]
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The manifest that a reader opened. Its shards never change; they can only vanish."""
+
+    folder: Location
+    token: str
+    compression: Compression
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    location: Location
+    size: int
+    shard: Shard | None = None  # both known only from a manifest
+    pin: Pin | None = None
+    rows: int | None = None
+
+
+@dataclass
+class Dataset:
+    name: str
+    files: list[StoredFile] = field(default_factory=list)
+    manifests: dict[Location, Manifest] = field(default_factory=dict)  # by folder
+    whole: set[Location] = field(default_factory=set)  # those folders that were named as such
+    folders: FolderColumns = field(default_factory=lambda: FolderColumns((), {}))
+
+    @property
+    def is_ours(self) -> bool:
+        return all(file.shard for file in self.files)
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(f.shard.split for f in self.files if f.shard and f.shard.split))
+
+
+def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_split: bool) -> Dataset:
+    """With `one_split`, rows of several splits are never mixed."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given:
+        raise UsageError("the list of paths is empty.")
+    finder = _Finder(Dataset(", ".join(map(str, given))), options)
+    roots = dict(
+        found for path in given for part in split_paths(path, locate) for found in matches(part)
+    )
+    for location, size in roots.items():
+        finder.add(location, size)
+    dataset = finder.dataset
+    if options.partitions and not finder.partitioned:
+        raise UsageError(
+            f"{dataset.name} is not a partitioned dataset, so partitions cannot apply."
+        )
+    dataset.files = _in_split(dataset, options.split, one_split)
+    if not dataset.files and not dataset.manifests:
+        raise DataError(f"{dataset.name} holds no published TFRecord files. Check the path.")
+    dataset.folders = folder_columns(
+        list(roots),
+        [file.location for file in dataset.files],
+        {folder: manifest.partition_columns for folder, manifest in dataset.manifests.items()},
+    )
+    return dataset
+
+
+def _in_split(dataset: Dataset, split: str | None, one_split: bool) -> list[StoredFile]:
+    files = list({file.location: file for file in dataset.files}.values())
+    rules = (manifest.split for manifest in dataset.manifests.values() if manifest.split)
+    names = list(dict.fromkeys(name for rule in rules for name in rule.shares))
+    if split is None:
+        if one_split and names and (dataset.whole or len(dataset.splits) > 1):
+            raise UsageError(
+                f"{dataset.name} is split into {', '.join(names)}. Name one, as in "
+                f'split="{names[0]}", so that they are not mixed.'
+            )
+        return files
+    if split not in names:
+        advice = suggest(split, names) if names else "It was written with no splits."
+        raise UsageError(f'{dataset.name} has no split "{split}". {advice}')
+    for file in (file for file in files if not (file.shard and file.shard.split)):
+        raise DataError(f"{file.location} belongs to no split. Export it with the same --split.")
+    return [file for file in files if file.shard and file.shard.split == split]
+
+
+class _Finder:
+    def __init__(self, dataset: Dataset, options: PickOptions) -> None:
+        self.dataset, self._options = dataset, options
+        self.partitioned = False
+        self._manifest = functools.cache(read_manifest)
+        self._shards = functools.cache(self._index)
+
+    def add(self, location: Location, size: int | None) -> None:
+        found = self._manifest(location) if size is None else None
+        if isinstance(found, Root):
+            self._add_partitions(location, found)
+        elif found:
+            self._add_manifest(location, found)
+        elif listed := self._listed_above(location):
+            self.dataset.files += listed
+        elif size is not None:
+            self.dataset.files.append(StoredFile(location, size))
+        else:
+            entries = location.entries()
+            unfinished = {naming.staging_token(entry.name) for entry in entries} - {None}
+            for name, inner_size in entries:
+                if not naming.is_hidden(name) and not self._is_remains(
+                    location / name, inner_size, unfinished
+                ):
+                    self.add(location / name, inner_size)
+
+    def _is_remains(self, location: Location, size: int | None, runs: set[str | None]) -> bool:
+        """Of a first run that has not published; its splits are sub-folders."""
+        names = (
+            [location.name] if size is not None or not runs else [n for n, _ in location.entries()]
+        )
+        return all(naming.token_of(name) in runs for name in names)
+
+    def _add_manifest(self, folder: Location, manifest: Manifest) -> None:
+        self.dataset.manifests[folder] = manifest
+        self.dataset.whole.add(folder)
+        self.dataset.files += _files(folder, manifest)
+
+    def _add_partitions(self, root: Location, found: Root) -> None:
+        self.partitioned = True
+        chosen = self._options.partitions or {}
+        folders = partition_folders(root, found.partition_columns, chosen)
+        manifests = zip(folders, overlap_io(self._manifest, folders), strict=True)
+        published = {folder: m for folder, m in manifests if isinstance(m, Manifest)}
+        check_all_found(root, list(published), chosen)
+        for folder, manifest in published.items():
+            self._add_manifest(folder, manifest)
+
+    def _index(self, folder: Location) -> dict[str, list[StoredFile]]:
+        """The files of the folder's manifest, by their path and by that of their split."""
+        index: dict[str, list[StoredFile]] = {}
+        try:
+            manifest = self._manifest(folder)
+        except (OSError, DataError):  # what lies above the path may not be ours to read
+            return index
+        for file in _files(folder, manifest) if isinstance(manifest, Manifest) else ():
+            index[file.location.path] = [file]
+            index.setdefault(file.location.path.rpartition("/")[0], []).append(file)
+        return index
+
+    def _listed_above(self, location: Location) -> list[StoredFile]:
+        """A shard, or a split's folder, is described by the manifest above it."""
+        parent = location.parent
+        for folder in (parent, parent and naming.token_of(location.name) and parent.parent):
+            if isinstance(folder, Location) and (files := self._shards(folder).get(location.path)):
+                if isinstance(manifest := self._manifest(folder), Manifest):
+                    self.dataset.manifests[folder] = manifest
+                return files
+        return []
+
+
+def _files(folder: Location, manifest: Manifest) -> Iterator[StoredFile]:
+    pin = Pin(folder, manifest.token, manifest.compression)
+    return (StoredFile(folder / s.path, s.bytes, s, pin, s.rows) for s in manifest.shards)

@@ -1,0 +1,123 @@
+"""Options for reading a dataset back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pyspark_tfrecords.errors import UsageError
+from pyspark_tfrecords.options.base import (
+    FLAG,
+    NAMES,
+    PATH,
+    Options,
+    Value,
+    choice,
+    option,
+    whole_number,
+)
+from pyspark_tfrecords.options.output import COMPRESSION, Compression, Depth, RecordType
+
+ListForm = Literal["ragged", "sparse", "padded"]
+
+
+def _partitions(value: Any) -> dict[str, tuple[Any, ...]]:
+    """From "dt=2027-01-01..2027-01-07,2027-02-01/country=DE", or a dict of values or lists."""
+    if isinstance(value, str):
+        if any("=" not in part for part in value.split("/")):
+            raise ValueError("Give column=value, column=first..last or column=a,b.")
+        value = {k: v.split(",") for k, v in (part.split("=", 1) for part in value.split("/"))}
+    many = (list, tuple, set, frozenset, range)
+    return {k: tuple(v) if isinstance(v, many) else (v,) for k, v in dict(value).items()}
+
+
+def _shard(value: Any) -> tuple[int, int]:
+    if hasattr(value, "input_pipeline_id"):
+        value = value.input_pipeline_id, value.num_input_pipelines
+    index, count = map(int, value)
+    if not 0 <= index < count:
+        raise ValueError("Give (i, n) with 0 <= i < n, or a tf.distribute.InputContext.")
+    return index, count
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("Give a name.")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class PickOptions(Options):
+    """Which part of a dataset is meant."""
+
+    split: str | None = option(None, Value("NAME", _text), "Only this split.")
+    partitions: Mapping[str, tuple[Any, ...]] | None = option(
+        None, Value("COL=A..B", _partitions), "Only these partitions; each must exist."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(PickOptions):
+    features: tuple[str, ...] = option((), NAMES, "Only these features or columns.")
+    record_type: RecordType | None = option(
+        None, choice(RecordType), "ByteArray gives each record's bytes, whatever they are."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpecOptions(ReadOptions):
+    lists: ListForm = option("ragged", choice(ListForm), "The kind of tensor that lists become.")
+    defaults: Mapping[str, Any] | None = option(
+        None, Value("", dict), "Values for scalars that some rows lack."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions(ReadOptions):
+    batch_size: int | None = option(None, whole_number(1, 2**31 - 1), "Rows in a batch.")
+    shuffle: bool = option(False, FLAG, "Shuffle blocks, and rows within the buffer.")
+    shuffle_buffer: int | None = option(
+        None, whole_number(1), "Rows that are mixed at a time (as many as take 128 MiB)."
+    )
+    seed: int | None = option(None, whole_number(0), "Makes the shuffle reproducible.")
+    shard: tuple[int, int] = option((0, 1), Value("", _shard), "Be worker i of n.")
+    drop_remainder: bool = option(
+        False, FLAG, "Give only full batches, and as many to each worker as to the next."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shuffle_buffer and not self.shuffle:
+            raise UsageError("shuffle_buffer has no effect without shuffle=True.")
+        if self.drop_remainder and not self.batch_size:
+            raise UsageError("drop_remainder needs a batch_size.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions(StreamOptions, SpecOptions):
+    label: str | None = option(None, Value("", _text), "Yield (features, label) pairs.")
+    spec: Mapping[str, Any] | tuple[Mapping[str, Any], ...] | None = option(
+        None, Value("", lambda spec: spec), "Parse with this spec of your own."
+    )
+    epochs: int = option(1, whole_number(-1), "Passes over the data; -1 for no end.")
+    cache: bool = option(False, FLAG, "Keep the inflated records in memory after the first pass.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.spec is not None and (self.features or self.defaults or self.lists != "ragged"):
+            raise UsageError("a spec of your own replaces features, lists and defaults.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions(PickOptions):
+    sample: bool = option(False, FLAG, "Read only a few shards in full; glance at the others.")
+    compression: Compression | None = option(
+        None, COMPRESSION, "Fail unless the files are compressed this way."
+    )
+    schema: str | None = option(None, PATH, "Fail unless the features meet this schema file.")
+    record_type: RecordType | None = option(
+        None, choice(RecordType), "For files with no manifest: ByteArray checks the framing alone."
+    )
+
+    @property
+    def depth(self) -> Depth:
+        return "sample" if self.sample else "full"

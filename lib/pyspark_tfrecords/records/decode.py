@@ -1,0 +1,243 @@
+"""Records to feature values, from the cells that `scan` has found and checked.
+
+As in `encode`, all features of a kind are filled into one pool, so that a run takes one call.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyspark_tfrecords.records.compiled import (
+    Bytes,
+    Counts,
+    CountTable,
+    Ints,
+    IntTable,
+    OutBytes,
+    OutCounts,
+    OutInts,
+    helper,
+    kernel,
+)
+from pyspark_tfrecords.records.features import Feature, Layout
+from pyspark_tfrecords.records.framing import FOOTER, HEADER, OVERHEAD, DamagedError, Frames
+from pyspark_tfrecords.records.machine import copy, load32, store32
+from pyspark_tfrecords.records.scan import (
+    KIND,
+    LENGTH,
+    START,
+    STOP,
+    UNSIGNED,
+    Cells,
+    Scanner,
+    count_values,
+    survey_feature,
+)
+from pyspark_tfrecords.records.survey import KIND_NAMES, key_of
+from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
+from pyspark_tfrecords.records.wire import (
+    BYTES,
+    DELIMITED,
+    FIELD_1,
+    FLOAT,
+    INT64,
+    KIND_CODES,
+    NO_KIND,
+    VARINT,
+    get_field,
+    take_varint,
+)
+
+_TEXT, _STEPS = 0, 4  # in a table with a row for each pool; the other three rows are the kinds
+_POOLS = 5
+
+
+class MisfitError(DamagedError):
+    """A sound record that does not fit the schema that it is read with."""
+
+    remedy = "Check the schema against `tfrecords describe`."
+
+
+class Decoder:
+    def __init__(self, layout: Layout) -> None:
+        self._record_type, self._features = layout.record_type, layout.features
+        self._scanner = Scanner(map(key_of, layout.features))
+        self._kinds = np.array([KIND_CODES[f.kind] for f in layout.features], np.int32)
+        self._is_sequence = np.array([f.shape == "sequence" for f in layout.features], np.int32)
+        self._is_scalar = np.array([f.shape == "scalar" for f in layout.features], np.int32)
+
+    def decode(self, frames: Frames) -> list[Values]:
+        if self._record_type == "ByteArray":
+            return [_record_bytes(frames)] * len(self._features)
+        runs = list(self._scanner.scan(frames))
+        cells = runs[0][1] if len(runs) == 1 else np.concatenate([c for _, c in runs], axis=1)
+        lengths = np.empty(cells.shape[:2], np.int32)
+        ends = np.zeros((_POOLS, len(cells) + 1), np.int64)
+        flags = self._kinds, self._is_sequence
+        feature, record = _count(frames.data, cells, *flags, self._is_scalar, lengths, ends)
+        if feature >= 0:
+            cause = _misfit(self._features[feature], *cells[feature, record, KIND:].tolist())
+            raise MisfitError(cause, frames.first + record)
+        totals = ends.sum(axis=1)
+        text, sizes = np.empty(totals[_TEXT], np.uint8), np.empty(totals[BYTES], np.int32)
+        floats, ints = np.empty(totals[FLOAT], np.float32), np.empty(totals[INT64], np.int64)
+        steps = np.empty(totals[_STEPS], np.int32)
+        _fill(frames.data, cells, *flags, text, sizes, floats.view(np.uint8), ints, steps, ends)
+        return list(self._share_out(lengths, (text, sizes, floats, ints, steps), ends.T.tolist()))
+
+    def _share_out(
+        self, lengths: NDArray[np.int32], pools: Sequence[NDArray[Any]], ends: list[list[int]]
+    ) -> Iterator[Values]:
+        for number, kind in enumerate(self._kinds.tolist()):
+            start, stop = ends[number], ends[number + 1]
+            data = _TEXT if kind == BYTES else kind
+            yield Values(
+                lengths[number],
+                pools[data][start[data] : stop[data]],
+                pools[BYTES][start[BYTES] : stop[BYTES]] if kind == BYTES else NO_COUNTS,
+                pools[_STEPS][start[_STEPS] : stop[_STEPS]] if len(pools[_STEPS]) else NO_COUNTS,
+            )
+
+
+def _misfit(feature: Feature, kind: int, length: int) -> str:
+    found = KIND_NAMES.get(kind, "several kinds")
+    if found != feature.kind:
+        return f'feature "{feature.name}" holds {found}, not {feature.kind}'
+    return f'feature "{feature.name}" holds {length} values, where the schema has room for one'
+
+
+def _record_bytes(frames: Frames) -> Values:
+    sizes = (np.diff(frames.edges) - OVERHEAD).astype(np.int32)
+    text = np.empty(sizes.sum(dtype=np.int64), np.uint8)
+    _unframe(frames.data, frames.edges, offsets_of(sizes), text)
+    return Values(np.ones(len(frames), np.int32), text, sizes)
+
+
+@kernel
+def _unframe(data: Bytes, edges: Ints, offsets: Ints, text: OutBytes) -> None:
+    for row in range(len(edges) - 1):
+        start = edges[row] + HEADER
+        copy(text, offsets[row], data, start, edges[row + 1] - FOOTER - start)
+
+
+@kernel
+def _count(
+    data: Bytes,
+    cells: Cells,
+    kinds: Counts,
+    is_sequence: Counts,
+    is_scalar: Counts,
+    lengths: CountTable,
+    needs: IntTable,
+) -> tuple[int, int]:
+    """Size the pools; for text, generously. Returns the first misfit's feature and record, or -1.
+
+    A scalar with an empty list counts as absent.
+    """
+    for feature in range(len(cells)):
+        values = span = steps = 0
+        for record in range(cells.shape[1]):
+            kind, length = cells[feature, record, KIND], cells[feature, record, LENGTH]
+            lengths[feature, record] = ABSENT if is_scalar[feature] and not length else length
+            if length <= 0:
+                continue
+            if (kind != kinds[feature] and kind != NO_KIND) or (is_scalar[feature] and length > 1):
+                return feature, record
+            at, end = (
+                cells[feature, record, START] & UNSIGNED,
+                cells[feature, record, STOP] & UNSIGNED,
+            )
+            span += end - at
+            if not is_sequence[feature]:
+                values += length
+                continue
+            steps += length
+            while at < end:
+                tag, start, at = get_field(data, at, end)
+                if tag == FIELD_1:
+                    values += survey_feature(data, start, at)[1]
+        needs[kinds[feature], feature], needs[_STEPS, feature] = values, steps
+        needs[_TEXT, feature] = span if kinds[feature] == BYTES else 0
+    return -1, -1
+
+
+@helper
+def _read_feature(
+    data: Bytes,
+    at: int,
+    end: int,
+    kind: int,
+    pools: tuple[OutBytes, OutCounts, OutBytes, OutInts],
+    value: int,
+    text_at: int,
+) -> tuple[int, int]:
+    """Append a Feature's values to the pool of its kind. Returns the positions after them."""
+    text, sizes, floats, ints = pools
+    while at < end:
+        tag, inner, at = get_field(data, at, end)
+        while tag == kind << 3 | DELIMITED and inner < at:
+            field, start, inner = get_field(data, inner, at)
+            size = inner - start
+            if kind == INT64:
+                while start < inner and (field == FIELD_1 or field == 1 << 3 | VARINT):
+                    ints[np.uintp(value)], start = take_varint(data, start)
+                    value += 1
+            elif count_values(kind, field, data, start, inner) == 0:
+                continue
+            elif kind == BYTES:
+                copy(text, text_at, data, start, size)
+                sizes[value] = size
+                value, text_at = value + 1, text_at + size
+            elif size == 4:
+                store32(floats, 4 * value, load32(data, start))
+                value += 1
+            else:
+                copy(floats, 4 * value, data, start, size)
+                value += size >> 2
+    return value, text_at
+
+
+@kernel
+def _fill(
+    data: Bytes,
+    cells: Cells,
+    kinds: Counts,
+    is_sequence: Counts,
+    text: OutBytes,
+    sizes: OutCounts,
+    floats: OutBytes,
+    ints: OutInts,
+    steps: OutCounts,
+    ends: IntTable,
+) -> None:
+    """Afterwards, feature f has what lies from `ends[pool, f]` to `ends[pool, f + 1]`."""
+    pools = text, sizes, floats, ints
+    for pool in range(_POOLS):
+        ends[pool, 0] = 0
+    for feature in range(len(cells)):
+        kind = kinds[feature]
+        value, text_at, step = ends[kind, feature], ends[_TEXT, feature], ends[_STEPS, feature]
+        for record in range(cells.shape[1]):
+            if cells[feature, record, LENGTH] <= 0:
+                continue
+            at, end = (
+                cells[feature, record, START] & UNSIGNED,
+                cells[feature, record, STOP] & UNSIGNED,
+            )
+            while at < end:
+                start, stop = at, end
+                if is_sequence[feature]:
+                    tag, start, stop = get_field(data, at, end)
+                    if tag != FIELD_1:
+                        at = stop
+                        continue
+                    _, steps[step], start = survey_feature(data, start, stop)
+                    step += 1
+                value, text_at = _read_feature(data, start, stop, kind, pools, value, text_at)
+                at = stop
+        for pool in range(_POOLS):
+            ends[pool, feature + 1] = ends[pool, feature]
+        ends[kind, feature + 1], ends[_TEXT, feature + 1] = value, text_at
+        ends[_STEPS, feature + 1] = step

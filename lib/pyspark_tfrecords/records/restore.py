@@ -1,0 +1,140 @@
+"""Feature values to Arrow columns of the types that they were written from: `flatten` reversed.
+
+Records do not say whether a struct was null or had only null fields; it comes back null.
+"""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.records.columns import VECTOR_STRUCT, VECTORS, Column, to_arrow
+from pyspark_tfrecords.records.features import Layout
+from pyspark_tfrecords.records.leaves import arrow_array
+from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
+
+_SPARSE, _DENSE = 0, 1
+_DOUBLES = Column("", "array", (Column("element", "float64"),))
+_INDICES = Column("", "array", (Column("element", "int32"),))
+
+
+def restore(values: Sequence[Values], rows: int, layout: Layout) -> pa.RecordBatch:
+    leaves = iter(values)
+    arrays = []
+    for column in layout.columns:
+        try:
+            built = _build(column, leaves, 0)
+        except (pa.ArrowInvalid, OverflowError) as error:
+            raise DataError(
+                f'column "{column.name}" cannot be read as {column.describe()}: {error}. '
+                "Use a wider type, or a smaller batch_size."
+            ) from None
+        arrays.append(built[0] if built else pa.nulls(rows, to_arrow(column)))
+    return pa.RecordBatch.from_arrays(arrays, [column.name for column in layout.columns])
+
+
+def _build(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Array, Values] | None:
+    """A column that lies inside `depth` lists, and one of its features; None if it has none."""
+    if column.type in VECTORS:
+        return _vector(column, leaves, depth)
+    if not column.children:
+        if column.type == "struct" or (column.type == "null" and not depth):
+            return None
+        return _leaf(column, values := next(leaves), depth), values
+    inner = depth + (column.type != "struct")
+    parts = [_build(child, leaves, inner) for child in column.children]
+    if not (found := [part for part in parts if part]):
+        return None
+    first, values = found[0]
+    arrays = [
+        part[0] if part else pa.nulls(len(first), to_arrow(child))
+        for part, child in zip(parts, column.children, strict=True)
+    ]
+    if column.type == "struct":
+        valid = np.logical_or.reduce([np.asarray(a.is_valid()) for a, _ in found])
+        arrow = pa.struct(
+            zip((c.name for c in column.children), (a.type for a in arrays), strict=True)
+        )
+        return pa.Array.from_buffers(arrow, len(first), [_mask(valid)], children=arrays), values
+    lengths = values.steps if depth else values.lengths
+    if column.type == "map":
+        arrow = pa.map_(arrays[0].type, arrays[1].type)
+        entries = pa.StructArray.from_arrays(arrays, fields=[arrow.key_field, arrow.item_field])
+        return _lists(arrow, lengths, entries), values
+    return _lists(pa.list_(first.type), lengths, first), values
+
+
+def _mask(valid: NDArray[Any]) -> pa.Buffer | None:
+    return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def _offsets(lengths: NDArray[Any]) -> pa.Buffer:
+    offsets = offsets_of(lengths)
+    if offsets[-1] >= 2**31:
+        raise OverflowError("a batch holds over 2 GiB of it")
+    return pa.py_buffer(offsets.astype(np.int32))
+
+
+def _lists(arrow: pa.DataType, lengths: NDArray[Any], items: pa.Array) -> pa.Array:
+    buffers = [_mask(lengths != ABSENT), _offsets(lengths)]
+    return pa.Array.from_buffers(arrow, len(lengths), buffers, children=[items])
+
+
+def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
+    arrow, data, sizes = to_arrow(column), values.data, values.sizes
+    if column.type == "null":
+        return pa.nulls(len(sizes))
+    is_text = column.type in ("string", "binary")
+    valid = None
+    if not depth and len(sizes if is_text else data) < len(values.lengths):
+        valid = values.lengths != ABSENT
+        data, sizes = (data, spread(sizes, valid)) if is_text else (spread(data, valid), sizes)
+    if is_text:
+        buffers = [None if valid is None else _mask(valid), _offsets(sizes), pa.py_buffer(data)]
+        return pa.Array.from_buffers(arrow, len(sizes), buffers)
+    array = arrow_array(data, valid)
+    if array.type == arrow:
+        return array
+    if column.type == "decimal":
+        return _decimals(array, arrow)
+    return array.cast(pa.int32()).cast(arrow) if column.type == "date" else array.cast(arrow)
+
+
+def spread(values: NDArray[Any], valid: NDArray[np.bool_], fill: Any = 0) -> NDArray[Any]:
+    """The values at the valid places, and `fill` at the others."""
+    result = np.full(len(valid), fill, values.dtype)
+    result[valid] = values
+    return result
+
+
+def _decimals(array: pa.Array, arrow: pa.DataType) -> pa.Array:
+    """By the shortest digits that give each float, kept within range if rounding left it."""
+    if not arrow.scale:
+        return array.cast(pa.decimal128(20, 0)).cast(arrow)
+    wide = pa.decimal256(76, max(arrow.scale, 36))
+    rounded = pc.round(array.cast(pa.string()).cast(wide, safe=False), arrow.scale)
+    most = Decimal(f"{'9' * arrow.precision}e{-arrow.scale}")
+    rounded = pc.min_element_wise(rounded, pa.scalar(most, wide), skip_nulls=False)
+    rounded = pc.max_element_wise(rounded, pa.scalar(most.copy_negate(), wide), skip_nulls=False)
+    return rounded.cast(arrow)
+
+
+def _vector(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Array, Values] | None:
+    indices = _build(_INDICES, leaves, depth) if column.sparse else None
+    if (built := _build(_DOUBLES, leaves, depth)) is None:
+        return None
+    numbers, values = built
+    rows, valid = len(numbers), np.asarray(numbers.is_valid())
+    parts = [
+        arrow_array(np.full(rows, _SPARSE if indices else _DENSE, np.int8)),
+        arrow_array(np.full(rows, column.size or 0, np.int32), valid & bool(indices)),
+        indices[0] if indices else pa.nulls(rows, to_arrow(_INDICES)),
+        numbers,
+    ]
+    parts = [part.cast(field.type) for part, field in zip(parts, VECTOR_STRUCT, strict=True)]
+    return pa.Array.from_buffers(VECTOR_STRUCT, rows, [_mask(valid)], children=parts), values

@@ -1,0 +1,105 @@
+"""Layouts for reading: a choice of features, or features that come with no columns."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from pyspark_tfrecords.errors import SchemaError, UsageError, suggest
+from pyspark_tfrecords.options.output import RecordType, WriteOptions
+from pyspark_tfrecords.records.columns import VECTORS, Column
+from pyspark_tfrecords.records.features import Feature, Layout, plan_layout
+from pyspark_tfrecords.records.values import merge_observed
+from pyspark_tfrecords.records.widen import widen
+
+BYTE_ARRAY = Layout(
+    "ByteArray",
+    (Column("byteArray", "binary"),),  # as spark-tfrecord names it
+    (Feature("byteArray", "bytes", "scalar", ("byteArray",)),),
+)
+_TYPES = {"int64": "int64", "float": "float32", "bytes": "binary"}
+
+
+def column_for(feature: Feature) -> Column:
+    column = Column("element", _TYPES[feature.kind])
+    for _ in range(("scalar", "list", "sequence").index(feature.shape)):
+        column = Column("element", "array", (column,))
+    return replace(column, name=feature.name)
+
+
+def flat_layout(record_type: RecordType, features: Iterable[Feature]) -> Layout:
+    """A column for each feature."""
+    flat = tuple(replace(feature, column=(feature.name,)) for feature in features)
+    return Layout(record_type, tuple(map(column_for, flat)), flat)
+
+
+def layout_of(columns: Sequence[Column], record_type: RecordType | None) -> Layout:
+    """For columns that the caller states. SequenceExample's layout also fits an Example."""
+    options = WriteOptions(record_type=record_type or "SequenceExample", equal_lengths=())
+    return plan_layout(tuple(columns), options)
+
+
+def select(layout: Layout, names: Sequence[str], *, vectors: bool = True) -> Layout:
+    """A column's name gives the column, and a feature's name a column of that feature alone.
+
+    Without `vectors`, a vector column gives its features in its place.
+    """
+    by_name = {feature.name: [feature] for feature in layout.features}
+    by_column: dict[str, list[Feature]] = {column.name: [] for column in layout.columns}
+    for feature in layout.features:
+        by_column[feature.column[0]].append(feature)
+    whole = {column.name: column for column in layout.columns}
+    columns, features = list[Column](), list[Feature]()
+    for name in dict.fromkeys(names) or whole:
+        if (chosen := by_column.get(name, by_name.get(name))) is None:
+            raise UsageError(f'there is no feature "{name}". {suggest(name, by_name)}')
+        column = whole.get(name)
+        if column and (vectors or not any(part.type in VECTORS for part in column.walk())):
+            columns.append(column)
+            features += chosen
+        else:
+            flat = flat_layout(layout.record_type, chosen)
+            columns += flat.columns
+            features += flat.features
+    if len({feature.name for feature in features}) < len(features):
+        raise UsageError("features names a column and also a feature of it. Name one of them.")
+    return Layout(layout.record_type, tuple(columns), tuple(features))
+
+
+def merge_features(groups: Iterable[Iterable[Feature]]) -> tuple[Feature, ...]:
+    """Features of several files or datasets, each of which may lack some."""
+    merged: dict[str, Feature] = {}
+    for feature in (feature for group in groups for feature in group):
+        if (earlier := merged.setdefault(feature.name, feature)) is feature:
+            continue
+        # A feature that has had no value yet has only a provisional kind.
+        known = [f for f in (earlier, feature) if f.max_length] or [earlier]
+        shapes = {earlier.shape, feature.shape}
+        if known[0].kind != known[-1].kind or ("sequence" in shapes and len(shapes) > 1):
+            raise SchemaError(
+                f'feature "{feature.name}" is {earlier.kind} ({earlier.shape}) in some files and '
+                f"{feature.kind} ({feature.shape}) in others. Read them apart, or leave it out "
+                "by naming the features that you want."
+            )
+        shape = "list" if len(shapes) > 1 else feature.shape
+        both = merge_observed(earlier, feature)
+        merged[feature.name] = replace(both, kind=known[0].kind, shape=shape)
+    return tuple(merged.values())
+
+
+def merge_layouts(layouts: Sequence[Layout]) -> Layout:
+    """One layout for several datasets, keeping their column types if those agree."""
+    types = {layout.record_type for layout in layouts}
+    if "ByteArray" in types and len(types) > 1:
+        raise SchemaError("some of these datasets hold ByteArray records. Read them apart.")
+    record_type = "SequenceExample" if len(types) > 1 else types.pop()
+    features = {f.name: f for f in merge_features(layout.features for layout in layouts)}
+    columns: dict[str, Column] = {}
+    try:
+        for column in (column for layout in layouts for column in layout.columns):
+            (columns[column.name],) = widen([columns.get(column.name, column)], [column])
+        planned = layout_of(list(columns.values()), record_type)
+    except SchemaError:
+        return flat_layout(record_type, features.values())
+    if {feature.name for feature in planned.features} != features.keys():
+        return flat_layout(record_type, features.values())
+    return Layout(record_type, planned.columns, tuple(features[f.name] for f in planned.features))

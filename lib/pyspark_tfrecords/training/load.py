@@ -1,0 +1,124 @@
+"""A dataset as a finished `tf.data` pipeline."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from pyspark_tfrecords.dataset.batches import View
+from pyspark_tfrecords.dataset.catalog import Dataset
+from pyspark_tfrecords.dataset.profile import profile
+from pyspark_tfrecords.dataset.stream import Chunk, Stream
+from pyspark_tfrecords.errors import UsageError, suggest
+from pyspark_tfrecords.options.reading import LoadOptions, ReadOptions
+from pyspark_tfrecords.records.features import Feature
+from pyspark_tfrecords.records.flatten import flatten
+from pyspark_tfrecords.records.framing import DamagedError
+from pyspark_tfrecords.records.values import Values
+from pyspark_tfrecords.records.views import BYTE_ARRAY, layout_of
+from pyspark_tfrecords.tasks import Threads
+from pyspark_tfrecords.training import tensors
+from pyspark_tfrecords.training.forms import Form, forms_of, missing_value
+from pyspark_tfrecords.training.runtime import tensorflow
+from pyspark_tfrecords.training.spec import parse_with
+
+
+def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
+    tf = tensorflow()
+    dataset, view, forms = _plan(dataset, options)
+    stream = Stream(dataset.files, view.layout, options, options.cache)
+    size = options.batch_size or 1
+    known_rows = size if options.drop_remainder else None
+
+    def batch(start: Any, rows: Any, parts: Sequence[Any]) -> Any:
+        found = tensors.batch_all(forms, parts, start, tf.minimum(start + size, rows), known_rows)
+        if options.spec is not None:
+            found |= parse_with(options.spec, found.pop(BYTE_ARRAY.features[0].name))
+        if options.label is None:
+            return found
+        if options.label not in found:
+            raise UsageError(
+                f'there is no label "{options.label}". {suggest(options.label, found)}'
+            )
+        label = found.pop(options.label)
+        return found, label
+
+    def batches(rows: Any, *parts: Any) -> Any:
+        starts = tf.data.Dataset.range(0, rows, size)
+        # TensorFlow's parser is worth threads of its own; slicing is not.
+        threads = None if options.spec is None else tf.data.AUTOTUNE
+        return starts.map(_traced(lambda start: batch(start, rows, parts)), threads)
+
+    result = _chunks(stream, view, forms).flat_map(_traced(batches))
+    if stream.rows is not None:
+        result = result.apply(tf.data.experimental.assert_cardinality(-(-stream.rows // size)))
+    settings = tf.data.Options()
+    if options.shard[1] > 1:
+        settings.experimental_distribute.auto_shard_policy = (
+            tf.data.experimental.AutoShardPolicy.OFF
+        )
+    return result.repeat(options.epochs).prefetch(tf.data.AUTOTUNE).with_options(settings)
+
+
+def _traced(function: Any) -> Any:
+    """These functions have no control flow on tensors, and AutoGraph's rewriting takes seconds."""
+    return tensorflow().autograph.experimental.do_not_convert(function)
+
+
+def _plan(dataset: Dataset, options: LoadOptions) -> tuple[Dataset, View, list[Form]]:
+    if options.spec is not None:
+        if options.shard[1] > 1:  # sharing rows out takes their count
+            dataset = profile(dataset, ReadOptions(record_type="ByteArray"), Threads()).dataset
+        view = View.of(BYTE_ARRAY, dataset.folders, ())
+        features, rows = [replace(BYTE_ARRAY.features[0], present=1)], 1
+    else:
+        names = (*options.features, *filter(None, [options.label])) if options.features else ()
+        found = profile(
+            dataset, ReadOptions(features=names, record_type=options.record_type), Threads()
+        )
+        view = View.of(found.layout, found.dataset.folders, names)
+        dataset, features, rows = found.dataset, list(view.layout.features), found.observed_rows
+    features += _folder_features(view, rows)
+    for feature in features:
+        lacking = feature.shape == "scalar" and feature.present < rows
+        if (
+            feature.name == options.label
+            and lacking
+            and feature.name not in (options.defaults or {})
+        ):
+            raise missing_value(feature, rows)
+    return dataset, view, forms_of(features, rows, options)
+
+
+def _folder_features(view: View, rows: int) -> list[Feature]:
+    if not view.folders.columns:
+        return []
+    values = view.folders.values.values()
+    return [
+        replace(feature, present=rows * all(row[feature.name].is_valid for row in values))
+        for feature in layout_of(view.folders.columns, "Example").features
+    ]
+
+
+def _chunks(stream: Stream, view: View, forms: Sequence[Form]) -> Any:
+    tf, epochs = tensorflow(), itertools.count()
+    folder_layout = layout_of(view.folders.columns, "Example") if view.folders.columns else None
+
+    def finish(chunk: Chunk, values: list[Values]) -> tuple[Any, ...]:
+        if folder_layout:
+            values += flatten(pa.record_batch(view.folder_arrays(chunk)), folder_layout).values
+        try:
+            parts = [a for pair in zip(forms, values, strict=True) for a in tensors.arrays(*pair)]
+        except DamagedError as error:
+            raise chunk.blame(error, error.record or 0) from None
+        return np.int64(len(chunk)), *parts
+
+    def generate() -> Iterator[tuple[Any, ...]]:
+        return stream.read(next(epochs), finish)
+
+    parts = [(tf.int64, ()), *(part for form in forms for part in tensors.signature(form))]
+    specs = tuple(tf.TensorSpec(shape, dtype) for dtype, shape in parts)
+    return tf.data.Dataset.from_generator(generate, output_signature=specs).prefetch(1)
