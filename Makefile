@@ -2,16 +2,17 @@ PYTHON ?= python3
 SPARK ?= 4
 VENV := $(if $(filter 4,$(SPARK)),.venv,.venv-spark$(SPARK))
 JAVA := $(CURDIR)/.venv-java
+CONDA ?= micromamba create --yes --quiet --override-channels --channel conda-forge
 
 export AWS_EC2_METADATA_DISABLED := true
 export NO_GCE_CHECK := true
 # Expanded late, because `java` may install it during this run of make.
 RUN = env $(if $(wildcard $(JAVA)/lib/jvm),JAVA_HOME="$(JAVA)/lib/jvm") PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 
-.PHONY: help setup java demo test lint bench jars lock
+.PHONY: help setup java demo test test-s3 test-cluster test-legacy docker-test dist lint bench jars lock
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: $(VENV)/.installed java ## Create .venv with the pinned versions
 
@@ -29,7 +30,34 @@ demo: setup ## Export a generated label/index/value table to out/demo, and verif
 	$(RUN) tfrecords verify out/demo
 
 test: setup ## Run the tests (SPARK=3.5 for that Spark)
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-s3: setup .venv-minio/bin/minio ## Test against a real S3 server, and faults of the driver
+	$(RUN) pytest tests/system/test_s3.py tests/system/test_faults.py $(ARGS)
+
+test-cluster: jars ## Test on a standalone master and two workers, with both engines
+	$(MAKE) dist TENSORFLOW=no
+	$(RUN) pytest tests/system/test_cluster.py tests/system/test_jar.py $(ARGS)
+	$(RUN) pytest tests/system/test_connect.py $(ARGS)
+
+test-legacy: jars .venv-legacy/.installed ## Compare with the original connector on Spark 2.4
+	$(RUN) python jars/fetch.py --legacy
+	$(RUN) pytest tests/system/test_legacy.py $(ARGS)
+
+docker-test: jars ## Export on a master, two workers and an S3 server in Docker
+	docker compose --file docker/compose.yaml run --build --rm submit; \
+	  status=$$?; docker compose --file docker/compose.yaml down --volumes; exit $$status
+
+dist: $(VENV)/.installed ## Build the wheel, and an archive for executors (TENSORFLOW=no for a small one)
+	$(RUN) scripts/build-dist.sh requirements/spark$(SPARK).txt $(if $(filter no,$(TENSORFLOW)),--no-tensorflow)
+
+.venv-minio/bin/minio:
+	$(CONDA) --prefix "$(CURDIR)/.venv-minio" minio-server
+
+.venv-legacy/.installed:
+	$(CONDA) --prefix "$(CURDIR)/.venv-legacy" python=3.7 openjdk=8 pip
+	.venv-legacy/bin/python -m pip install --quiet pyspark==2.4.8
+	touch $@
 
 lint: $(VENV)/.installed ## Run ruff, strict mypy and import-linter
 	$(RUN) ruff check

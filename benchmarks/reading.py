@@ -1,4 +1,4 @@
-"""Reading back: `load` beside tf.data pipelines, `batches` beside tfx-bsl, `read` beside the jar."""
+"""Reading back: `load` beside tf.data, `batches` beside tfx-bsl, `read` beside the jar."""
 
 import functools
 import os
@@ -133,7 +133,7 @@ def consume(frame: Any) -> None:
 def _read_contenders(shape: Shape, scale: float) -> dict[str, Callable[[str], object]]:
     path, plain = exported(shape, scale), exported(shape, scale / 5, "none", 1)
     schema = tfr.read(spark(), path).schema  # which spares the jar its pass to infer one
-    tfx = [_TFX_PYTHON, Path(__file__).with_name("tfx_decode.py"), *tfr.files(plain)]
+    tfx = [str(_TFX_PYTHON), str(Path(__file__).with_name("tfx_decode.py")), *tfr.files(plain)]
     contenders: dict[str, Callable[[str], object]] = {
         "tfx": lambda _: float(subprocess.run(tfx, capture_output=True, check=True).stdout),
         "one core": lambda _: _on_one_core(lambda: drain(plain)),

@@ -12,10 +12,9 @@ import pyspark_tfrecords as tfr
 from benchmarks.harness import OUT, Settings, heading, peak_memory, race, row, versus
 from benchmarks.peers import GZIP, jar_write, spark
 from benchmarks.shapes import MAIN_SHAPES, MEGABYTE, Shape
-from pyspark_tfrecords.export.job import run_export
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.spark.inputs import open_rows
+from pyspark_tfrecords.spark.inputs import export_files
 from pyspark_tfrecords.spark.session import Cluster
 
 
@@ -23,9 +22,7 @@ def export(source: object, path: str, *, on_spark: bool = False, **options: Any)
     """What `tfrecords export` runs, less the start of Python and of the JVM."""
     cluster = Cluster(spark() if on_spark else None)
     reading = InputOptions.parse(options.pop("reading", {}))
-    output, writing = cluster.locate(path), WriteOptions.parse(options)
-    rows = open_rows([str(source)], reading, cluster, output, writing)
-    run_export(rows, output, writing, cluster.verifier())
+    export_files([str(source)], path, reading, WriteOptions.parse(options), cluster)
 
 
 def hand_over(frame: Any) -> None:

@@ -1,4 +1,4 @@
-"""Write a small, made-up click table as Parquet: `python examples/make_clicks.py PATH`."""
+"""Write a small, made-up click table as Parquet: `python examples/make_clicks.py PATH [SEED]`."""
 
 import sys
 from pathlib import Path
@@ -30,4 +30,4 @@ def make_clicks(seed: int = 0) -> pa.Table:
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(make_clicks(), path)
+    pq.write_table(make_clicks(*map(int, sys.argv[2:])), path)

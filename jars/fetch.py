@@ -1,5 +1,6 @@
 """Put the JVM connectors for the installed PySpark into this folder. `pins.toml` says which."""
 
+import functools
 import hashlib
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import tomllib
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import pyspark
@@ -31,6 +33,7 @@ def download(pin: dict[str, str], folder: Path) -> Path:
     command += [f"-Dartifact={pin['coordinates']}", f"-DoutputDirectory={folder}"]
     if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
         cause = next((line for line in result.stdout.splitlines() if "ERROR" in line), "")
+        cause = "its repository does not have it" if "find artifact" in cause else cause
         raise UnavailableError(f"Maven could not fetch {pin['coordinates']}: {cause}")
     (jar,) = folder.glob("*.jar")
     digest = hashlib.sha256(jar.read_bytes()).hexdigest()
@@ -62,24 +65,31 @@ def build_original(work: Path) -> Path:
     return Path(shutil.make_archive(str(work / "connector"), "zip", classes))
 
 
+def provide(name: str, make: Callable[[Path], Path], *, required: bool) -> None:
+    if not (target := HERE / name).exists():
+        try:
+            with tempfile.TemporaryDirectory() as work:
+                shutil.move(make(Path(work)), target)
+        except UnavailableError as error:
+            if required:
+                sys.exit(f"error: {error}")
+            print(f"warning: going on without {name}. {error}", file=sys.stderr)
+            return
+    print(target)
+
+
 def main() -> None:
     if not shutil.which("mvn"):
         sys.exit("error: Maven is needed. Run: sudo apt-get install maven (or brew install maven)")
-    with tempfile.TemporaryDirectory() as temporary:
-        original = HERE / f"spark-tensorflow-connector_{SCALA}-1.15.0.jar"
-        successor = HERE / f"spark-tfrecord_{SCALA}-0.7.0.jar"
-        try:
-            if not original.exists():
-                shutil.move(build_original(Path(temporary)), original)
-            print(original)
-            if not successor.exists():
-                pin = PINS["spark-tfrecord"][SCALA]
-                shutil.move(download(pin, Path(temporary, "successor")), successor)
-            print(successor)
-        except UnavailableError as error:
-            if not original.exists():
-                sys.exit(f"error: {error}")
-            print(f"warning: going on without spark-tfrecord. {error}", file=sys.stderr)
+    original = PINS["spark-tensorflow-connector"]
+    if "--legacy" in sys.argv:
+        for pin, version in (("binary", "1.15.0"), ("before-codec", "1.10.0")):
+            name = f"spark-tensorflow-connector_2.11-{version}.jar"
+            provide(name, functools.partial(download, original[pin]), required=pin == "binary")
+        return
+    provide(f"spark-tensorflow-connector_{SCALA}-1.15.0.jar", build_original, required=True)
+    successor = functools.partial(download, PINS["spark-tfrecord"][SCALA])
+    provide(f"spark-tfrecord_{SCALA}-0.7.0.jar", successor, required=False)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,14 @@
 """Shared by the tests. Records are read with TensorFlow and its protobuf classes alone."""
 
 import json
+import os
+import signal
+import socket
 import struct
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +20,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT.parent / "shared" / "samples"
+SCALA = "2.12" if pyspark.__version__ < "4" else "2.13"
+JAR = ROOT / f"jars/spark-tensorflow-connector_{SCALA}-1.15.0.jar"
 GZIP = "org.apache.hadoop.io.compress.GzipCodec"
 
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no public sample files")
@@ -131,3 +140,47 @@ def write_foreign(path, records, compress=bytes):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(compress(b"".join(map(frame, records))))
     return path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def wait_for_port(port):
+    def is_open():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(is_open)
+
+
+@contextmanager
+def running(command, environment=None, **options):
+    """A process that is stopped, with its children, on leaving."""
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+    env = os.environ | (environment or {})
+    with subprocess.Popen(command, env=env, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def start(*command, **environment):
+    """Run a program of this Python environment to its end."""
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    env = os.environ | path | environment
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+
+
+def read_ids(path, **options):
+    return [row["id"] for row in read_rows(path, **options)]

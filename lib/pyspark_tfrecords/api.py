@@ -32,25 +32,28 @@ if TYPE_CHECKING:
 def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Manifest | None":
     """Write a Spark or pandas DataFrame, or Arrow data, to the folder `path`.
 
-    The options are those of `tfrecords export` in snake_case (docs/options.md), except that
+    The options are those of `tfrecords export` in snake_case (docs/commands.md), except that
     `verify` is "none" unless given. Returns the dataset's manifest; None only when the mode
     "ignore" finds a folder that has none.
     """
     from pyspark_tfrecords.export.job import run_export
+    from pyspark_tfrecords.export.modes import check_apart
     from pyspark_tfrecords.export.rows import Rows, SourceRows
     from pyspark_tfrecords.inputs.memory import memory_source
+    from pyspark_tfrecords.spark.inputs import frame_rows
 
     parsed = WriteOptions.parse({"mode": mode, **options})
+    is_frame = hasattr(type(data), "mapInArrow")
+    cluster = Cluster(data.sparkSession if is_frame else None)
     rows: Rows
-    if hasattr(type(data), "mapInArrow"):
-        from pyspark_tfrecords.spark.write import FrameRows
-
-        cluster = Cluster(data.sparkSession)
-        rows = FrameRows.of(data, cluster)
+    if is_frame:
+        rows = frame_rows(data, parsed, cluster)
+    elif parsed.engine == "jar":
+        raise UsageError("the jar engine needs a Spark DataFrame. Use the native engine.")
     else:
-        cluster = Cluster()
-        rows = SourceRows(memory_source(data), Threads())
-    return run_export(rows, cluster.locate(path), parsed, cluster.verifier()).manifest
+        rows = SourceRows(memory_source(data, parsed.seed if parsed.shuffle else None), Threads())
+    check_apart(cluster.locate(path), rows.locations)
+    return run_export(lambda _: rows, path, parsed, cluster.locate, cluster.verifier()).manifest
 
 
 def verify(path: Paths, *, spark: "SparkSession | None" = None, **options: Any) -> "Report":

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
+IO_THREADS = 16
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -58,6 +59,9 @@ class Runner(Protocol):
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run `task` on each item and return the results in order."""
 
+    def probe(self, check: Callable[[], None]) -> None:
+        """Run a quick check wherever tasks will run."""
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -68,6 +72,9 @@ class Threads:
 
     def __init__(self, slots: int | None = None) -> None:
         self.slots = slots or usable_cores()
+
+    def probe(self, check: Callable[[], None]) -> None:
+        check()
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         listener, stop = progress.get(), threading.Event()
@@ -95,5 +102,7 @@ class Threads:
 
 def overlap_io(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Make many small storage calls at once: on an object store each is a round trip."""
+    if len(items) <= 1:
+        return [call(item) for item in items]
     with reporting_to(SILENT):
-        return Threads(16).map(call, items)
+        return Threads(IO_THREADS).map(call, items)

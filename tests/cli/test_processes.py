@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from helpers import ROOT, clicks, ids
+from helpers import ROOT, clicks, ids, start
 
 BIN = Path(sys.executable).parent
 
@@ -20,13 +20,6 @@ BIN = Path(sys.executable).parent
 def source(tmp_path):
     pq.write_table(clicks(), tmp_path / "clicks.parquet")
     return tmp_path / "clicks.parquet"
-
-
-def start(*command, **environment):
-    path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    return subprocess.run(
-        command, env=os.environ | path | environment, capture_output=True, text=True
-    )
 
 
 def test_the_embedded_spark_and_tensorflow_keep_quiet(source, out):

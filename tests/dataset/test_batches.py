@@ -14,14 +14,11 @@ from helpers import (
     example_bytes,
     feature_values,
     needs_samples,
+    read_ids,
     read_rows,
     shards,
     write_foreign,
 )
-
-
-def read_ids(path, **options):
-    return [row["id"] for row in read_rows(path, **options)]
 
 
 def numbered(*numbers):

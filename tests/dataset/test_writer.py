@@ -9,7 +9,7 @@ import pytest
 
 import pyspark_tfrecords as tfr
 from helpers import clicks, examples, frame, ids, manifest, names, raw_records, shards
-from pyspark_tfrecords.dataset import shard, writer
+from pyspark_tfrecords.dataset import shard
 
 
 @pytest.mark.parametrize(
@@ -76,11 +76,11 @@ def test_num_shards_gives_equal_shards_and_no_empty_one(out, stream, rows, expec
 
 
 def test_no_shard_passes_the_hard_limit_even_with_num_shards(out, monkeypatch):
-    monkeypatch.setattr(writer, "MAX_SHARD_BYTES", 8 << 20)
+    monkeypatch.setattr(shard, "MAX_SHARD_BYTES", 8 << 20)
     blobs = [np.random.default_rng(row).bytes(1 << 20) for row in range(20)]
     written = tfr.write(pa.table({"blob": blobs}), out, num_shards=1)
     assert written.rows == 20
-    assert max(shard.bytes for shard in written.shards) <= 8 << 20
+    assert max(stored.bytes for stored in written.shards) <= 8 << 20
 
 
 def test_the_manifest_records_schema_presence_and_lengths(out):

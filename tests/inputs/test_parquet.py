@@ -10,7 +10,6 @@ from pyspark.ml.linalg import Vectors
 
 import pyspark_tfrecords as tfr
 from helpers import clicks, examples, ids, manifest
-from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.export.rows import SourceRows
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
@@ -41,7 +40,7 @@ def route(spark, spark_cli, source, tmp_path):
         assert ordered[0] == ordered[1]
         assert manifest(ours)["columns"] == manifest(theirs)["columns"]
         rows = open_rows(
-            [str(source)], InputOptions(select=select), Cluster(spark), locate(ours), WriteOptions()
+            [str(source)], InputOptions(select=select), WriteOptions(), Cluster(spark), ()
         )
         return "tasks" if isinstance(rows, SourceRows) else "spark"
 

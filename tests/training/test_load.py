@@ -2,7 +2,6 @@ import gzip
 import json
 import os
 import runpy
-import socket
 import subprocess
 import sys
 
@@ -12,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import pyspark_tfrecords as tfr
-from helpers import ROOT, clicks, example_bytes, write_foreign
+from helpers import ROOT, clicks, example_bytes, free_port, write_foreign
 
 TABLE = pa.table(
     {
@@ -164,8 +163,7 @@ print(json.dumps([seen, totals]))
 
 def test_two_real_workers_step_in_lockstep_over_one_uneven_shard_and_exit_cleanly(out):
     tfr.write(clicks(79), out, num_shards=1)
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
+    cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in "12"]}
     configs = [
         json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}) for i in (0, 1)
     ]

@@ -7,7 +7,7 @@ import msgspec
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.output import Depth
 
-Check = Literal["compression", "completeness", "schema", "content"]
+Check = Literal["compression", "completeness", "schema", "content", "drift"]
 _SHOWN = 10
 
 

@@ -20,9 +20,11 @@ from pyspark_tfrecords.cli.flags import (
     take,
     verbose_flag,
 )
+from pyspark_tfrecords.cli.report_file import ReportFile, report_flag
+from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.options.reading import ReadOptions, VerifyOptions
+from pyspark_tfrecords.options.reading import DiffOptions, ReadOptions, VerifyOptions
 from pyspark_tfrecords.spark.session import Cluster, is_submitted
 
 
@@ -45,7 +47,13 @@ def _job(master: str | None, verbose: bool, as_json: bool) -> Iterator[Cluster]:
         working(verbose=verbose, silent=as_json and is_submitted()),
         Cluster.for_command(master, verbose) as cluster,
     ):
+        click.get_current_context().obj.begin(cluster)
         yield cluster
+
+
+def _conclude(result: object, text: str, as_json: bool) -> None:
+    click.get_current_context().obj.write(result)
+    render.emit(result, text, as_json)
 
 
 @commands.command()
@@ -54,6 +62,7 @@ def _job(master: str | None, verbose: bool, as_json: bool) -> Iterator[Cluster]:
 @flags_of(InputOptions)
 @flags_of(WriteOptions, verify="full")
 @master_flag
+@report_flag
 @json_flag
 @verbose_flag
 def export(
@@ -68,20 +77,18 @@ def export(
     started = time.monotonic()
     reading, writing = take(InputOptions, given), take(WriteOptions, given)
     with _job(master, verbose, as_json) as cluster:
-        from pyspark_tfrecords.export.job import run_export
-        from pyspark_tfrecords.spark.inputs import open_rows
+        from pyspark_tfrecords.spark.inputs import export_files
 
-        folder = cluster.locate(output)
-        rows = open_rows(inputs, reading, cluster, folder, writing)
-        summary = run_export(rows, folder, writing, cluster.verifier()).summary
+        summary = export_files(inputs, output, reading, writing, cluster)
     summary.seconds = round(time.monotonic() - started, 3)
-    render.emit(summary, render.summary_text(summary), as_json)
+    _conclude(summary, render.summary_text(summary), as_json)
 
 
 @commands.command()
 @paths_argument
 @flags_of(VerifyOptions)
 @master_flag
+@report_flag
 @json_flag
 @verbose_flag
 def verify(
@@ -93,7 +100,7 @@ def verify(
         from pyspark_tfrecords.checks.paths import check_paths
 
         report = check_paths(paths, options, cluster.locate, cluster.verifier())
-    render.emit(report, render.report_text(report), as_json)
+    _conclude(report, render.report_text(report), as_json)
 
 
 @commands.command()
@@ -124,12 +131,30 @@ def describe(paths: Sequence[str], write_schema: str | None, as_json: bool, **gi
     show_description(paths, take(ReadOptions, given), write_schema, as_json)
 
 
+@commands.command()
+@click.argument("old")
+@click.argument("new")
+@flags_of(DiffOptions)
+@json_flag
+def diff(old: str, new: str, as_json: bool, **given: Any) -> int:
+    """Show how NEW differs from OLD, and exit 1 if by too much."""
+    from pyspark_tfrecords.cli.diff import difference_text, find_difference
+
+    found = find_difference(old, new, take(DiffOptions, given))
+    render.emit(found, difference_text(found), as_json)
+    return 0 if found.passed else DataError.exit_code
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status."""
+    report = ReportFile()
     try:
-        return int(commands.main(arguments or ["--help"], "tfrecords", standalone_mode=False) or 0)
+        status = commands.main(
+            arguments or ["--help"], "tfrecords", standalone_mode=False, obj=report
+        )
+        return int(status or 0)
     except (Exception, KeyboardInterrupt) as error:
-        failure = describe_failure(error)
+        report.write(failure := describe_failure(error))
         if "--json" in arguments:
             render.emit(failure, "", as_json=True)
         if not ("--json" in arguments and is_submitted()):

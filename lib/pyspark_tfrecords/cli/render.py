@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from pyspark_tfrecords.errors import abridge
+
 if TYPE_CHECKING:
     from pyspark_tfrecords.checks.report import Report
     from pyspark_tfrecords.export.summary import Summary
@@ -82,6 +84,12 @@ def summary_text(summary: "Summary") -> str:
         ("engine", summary.engine),
         ("verified", _verified(summary.verification)),
     ]
+    if summary.gate:
+        pairs.append(("gate", f"passed {', '.join(summary.gate)}"))
+    if summary.splits:
+        pairs.append(("splits", ", ".join(f"{name} {n:,}" for name, n in summary.splits.items())))
+    if summary.partitions:
+        pairs.append(("folders", abridge(summary.partitions, 4)))
     if summary.label_type:
         pairs.append(("label", summary.label_type))
     if summary.index_range:

@@ -144,11 +144,14 @@ class _Finder:
         self.partitioned = True
         chosen = self._options.partitions or {}
         folders = partition_folders(root, found.partition_columns, chosen)
-        manifests = zip(folders, overlap_io(self._manifest, folders), strict=True)
-        published = {folder: m for folder, m in manifests if isinstance(m, Manifest)}
-        check_all_found(root, list(published), chosen)
-        for folder, manifest in published.items():
-            self._add_manifest(folder, manifest)
+        overlap_io(self._manifest, folders)
+        published = []
+        for folder in folders:
+            before = len(self.dataset.files), len(self.dataset.manifests)
+            self.add(folder, None)  # a partition may also be a connector's, with no manifest
+            if (len(self.dataset.files), len(self.dataset.manifests)) != before:
+                published.append(folder)
+        check_all_found(root, published, chosen)
 
     def _index(self, folder: Location) -> dict[str, list[StoredFile]]:
         """The files of the folder's manifest, by their path and by that of their split."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import pyarrow as pa
 from pyarrow import fs as arrow_fs
@@ -11,12 +11,12 @@ from pyspark_tfrecords.dataset.location import LocalLocation, Location
 from pyspark_tfrecords.errors import UsageError
 
 PathLike = str | os.PathLike[str]
-Settings = Mapping[str, str]  # Hadoop's fs.* settings
+Settings = Callable[[str], str | None]  # looks up a Hadoop setting
 
 _URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?P<authority>[^/]*)(?P<path>.*)", re.S)
 
 
-def locate(path: PathLike | Location, settings: Settings | None = None) -> Location:
+def locate(path: PathLike | Location, settings: Settings = lambda _: None) -> Location:
     """As in Spark, a path is taken as written: `%`, `?` and `#` are ordinary characters."""
     if isinstance(path, Location):
         return path
@@ -26,19 +26,25 @@ def locate(path: PathLike | Location, settings: Settings | None = None) -> Locat
     if local := re.match(r"file:(//(localhost)?(?=/))?", text):
         return _local(text[local.end() :])
     if not (url := _URL.fullmatch(text)):
-        default = (settings or {}).get("fs.defaultFS", "file:")
+        default = settings("fs.defaultFS") or "file:"
         if default.startswith("file:"):
             return _local(text)
         if not text.startswith("/"):
             raise UsageError(f'"{text}" is a relative path on {default}. Give the whole path.')
         return locate(default.rstrip("/") + text, settings)
     scheme, authority = url["scheme"].lower(), url["authority"]
-    if ":" in authority.rpartition("@")[0]:
+    if re.match(r"[^/:@]*:[^@]*@", authority + url["path"] * scheme.startswith("s3")):
         raise UsageError(
             f"a {scheme}:// path may not hold credentials, which would end up in logs. "
             "Give them through the environment or Spark's settings."
         )
     inner = "".join(f"/{part}" for part in url["path"].split("/") if part)
+    if scheme in ("s3", "s3a", "s3n"):
+        from pyspark_tfrecords.dataset.s3 import S3Location, access_for
+
+        if not authority:
+            raise UsageError(f'"{text}" names no bucket. Is a variable unset?')
+        return S3Location.of(scheme, authority + inner, access_for(authority, settings))
     try:
         filesystem, root = arrow_fs.FileSystem.from_uri(f"{scheme}://{authority}/")
     except pa.ArrowInvalid as error:

@@ -60,10 +60,14 @@ class Location:
     def stat(self) -> Entry | None:
         return _entry(self.filesystem.get_file_info(self.path))
 
+    def modified(self) -> float | None:
+        changed = self.filesystem.get_file_info(self.path).mtime
+        return changed.timestamp() if changed else None
+
     def entries(self) -> list[Entry]:
         """What the folder holds, by name. An absent folder holds nothing."""
         infos = self.filesystem.get_file_info(arrow_fs.FileSelector(self.path, True))
-        return sorted(filter(None, map(_entry, infos)))
+        return sorted(filter(None, map(_entry, infos)), key=lambda entry: entry.name)
 
     def open(self) -> Any:
         """A seekable Arrow file."""

@@ -41,7 +41,8 @@ class Shard(msgspec.Struct, frozen=True):
 
     @property
     def split(self) -> str | None:
-        return self.path.rpartition("/")[0] or None
+        folder = self.path.rpartition("/")[0].rpartition("/")[2]
+        return folder if folder and "=" not in folder else None
 
 
 class Commit(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ from pyspark_tfrecords.options.output import Compression
 
 MANIFEST = "_manifest.json"
 SUCCESS = "_SUCCESS"
+RUNS = "_runs"  # above partitions: a staging folder with the markers of each run
 RUN_MARKER = "_RUN"  # in a staging folder, so that it exists on stores that have no folders
 FAILED_MARKER = "_FAILED"  # in a staging folder: the run has failed, and its tasks may stop
 

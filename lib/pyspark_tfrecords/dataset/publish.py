@@ -58,7 +58,6 @@ class Staging:
             published = contents.manifest and contents.manifest.token == self.token
             if not published and self.token not in map(naming.token_of, contents.remains):
                 self.remove()
-                self.folder.delete_if_empty()
 
 
 def clear_failed_runs(found: Contents) -> None:

@@ -1,5 +1,7 @@
-"""Writing one shard, and keeping account of what went into it."""
+"""Writing shards, and keeping account of what went into each."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,16 +10,19 @@ from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Block, Shard
-from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, WriteOptions
+from pyspark_tfrecords.records.compiled import CountTable
 from pyspark_tfrecords.records.compression import HEADER_BYTES, Compressor
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.flatten import FlatBatch, Path
 from pyspark_tfrecords.records.framing import Frames
 from pyspark_tfrecords.records.statistics import Statistics, merge_statistics
-from pyspark_tfrecords.records.values import Digest, Observations, statistics_of
+from pyspark_tfrecords.records.values import Digest, Observations, Values, statistics_of
 
 BLOCK_BYTES = 8 << 20
+_MOST_GROWTH = 1.15  # of bytes that do not compress
+_COMPRESSOR_HOLDS = 1 << 20
 _STEP_BYTES = 1 << 20  # compressed, summed and written while still in cache
 
 
@@ -28,28 +33,44 @@ class StagedShard:
     features: tuple[Feature, ...]  # with what was seen of them in this shard
     digests: tuple[str, ...] | None  # one for each feature
     vector_sizes: dict[Path, int]
+    partition: str = ""
+    split: str = ""
+
+
+class Tally:
+    """Presence, lengths and statistics of each feature."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features, self._observations = features, Observations()
+        self._statistics: list[Statistics | None] = [None] * len(features)
+
+    def add(self, values: Sequence[Values], lengths: CountTable) -> None:
+        self._observations.add(lengths)
+        seen = map(statistics_of, self._features, values)
+        self._statistics = list(map(merge_statistics, self._statistics, seen))
+
+    def features(self) -> tuple[Feature, ...]:
+        seen = zip(self._observations.onto(self._features), self._statistics, strict=True)
+        return tuple(replace(feature, statistics=statistics) for feature, statistics in seen)
 
 
 class ShardWriter:
     def __init__(self, location: Location, layout: Layout, options: WriteOptions) -> None:
-        self._location, self._layout = location, layout
+        self._location = location
         self._compressor = Compressor(options.compression, options.level)
         self._file = location.create()
         self._crc = self._block_rows = self._block_bytes = 0
         self._block_offset = HEADER_BYTES[options.compression]
         self._blocks: list[Block] = []
-        self._observations = Observations()
+        self._tally = Tally(layout.features)
         self._digests = [Digest() for _ in layout.features]
-        self._statistics: list[Statistics | None] = [None] * len(layout.features)
         self._vector_sizes: dict[Path, int] = {}
         self.stored_bytes = self.uncompressed_bytes = 0
 
     def write(self, flat: FlatBatch, frames: Frames) -> None:
-        self._observations.add(flat.lengths)
-        for position, feature in enumerate(self._layout.features):
-            self._digests[position].add(values := flat.values[position])
-            seen = statistics_of(feature, values)
-            self._statistics[position] = merge_statistics(self._statistics[position], seen)
+        self._tally.add(flat.values, flat.lengths)
+        for digest, values in zip(self._digests, flat.values, strict=True):
+            digest.add(values)
         for path, size in flat.vector_sizes.items():
             self._vector_sizes[path] = max(size, self._vector_sizes.get(path, 0))
         while len(frames):
@@ -88,7 +109,46 @@ class ShardWriter:
             self._location.name,
             *(rows, self.stored_bytes, self._crc, self.uncompressed_bytes, tuple(self._blocks)),
         )
-        seen = zip(self._observations.onto(self._layout.features), self._statistics, strict=True)
-        features = tuple(replace(feature, statistics=statistics) for feature, statistics in seen)
+        features = self._tally.features()
         digests = tuple(digest.hexdigest() for digest in self._digests)
         return StagedShard(self._location, shard, features, digests, self._vector_sizes)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+
+class RollingWriter:
+    """Writes to one shard after another. A shard is opened only when it has a row."""
+
+    def __init__(self, layout: Layout, options: WriteOptions, new: Callable[[], Location]) -> None:
+        self._layout, self._options, self._new = layout, options, new
+        self._open: ShardWriter | None = None
+        self._done: list[StagedShard] = []
+
+    def room(self) -> int:
+        """About how many more encoded bytes fill the current shard."""
+        limit = self._options.shard_limit
+        if self._open is None:
+            return limit
+        ratio = self._open.uncompressed_bytes / max(self._open.stored_bytes, 1)
+        return max(int((limit - self._open.stored_bytes) * min(ratio, 4) / 2), limit // 32)
+
+    def write(self, flat: FlatBatch, frames: Frames) -> None:
+        growth = len(frames.bytes) * _MOST_GROWTH + _COMPRESSOR_HOLDS
+        if self._open and self._open.stored_bytes + growth > MAX_SHARD_BYTES:
+            self.close()
+        self._open = self._open or ShardWriter(self._new(), self._layout, self._options)
+        self._open.write(flat, frames)
+        if self._open.stored_bytes >= self._options.shard_limit:
+            self.close()
+
+    def close(self) -> list[StagedShard]:
+        if self._open:
+            self._done.append(self._open.close())
+            self._open = None
+        return self._done
+
+    def discard(self) -> None:
+        if self._open:
+            self._open.discard()

@@ -1,95 +1,146 @@
 """The one way that rows become shards: Arrow batches in, rolled files out."""
 
+import functools
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.rejects import Rejects
-from pyspark_tfrecords.dataset.shard import ShardWriter, StagedShard
-from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, WriteOptions
+from pyspark_tfrecords.dataset.routing import Routing
+from pyspark_tfrecords.dataset.shard import RollingWriter, StagedShard
+from pyspark_tfrecords.dataset.spill import Spill
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.encode import Encoder
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.flatten import BadRowsError, FlatBatch, flatten, show_row
 from pyspark_tfrecords.records.framing import Frames
 from pyspark_tfrecords.records.pieces import piece_bytes, pieces
+from pyspark_tfrecords.records.taking import Taken
 from pyspark_tfrecords.tasks import checkpoint
 
-_MOST_GROWTH = 1.15  # of bytes that do not compress
-_COMPRESSOR_HOLDS = 1 << 20
+_MOST_OPEN_PARTITIONS = 8
 
 
-class RollingWriter:
-    """Writes pieces to one shard after another. A shard is opened only when it has a row."""
+class _Key(NamedTuple):
+    partition: str
+    split: str
+    way: int
 
-    def __init__(self, layout: Layout, options: WriteOptions, new: Callable[[], Location]) -> None:
-        self._layout, self._options, self._new = layout, options, new
-        self._open: ShardWriter | None = None
+
+class TaskWriter:
+    """Writes one task's rows. `new` names a file for a partition.
+
+    Each split of each partition is dealt evenly to `ways` shards at once.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        routing: Routing,
+        options: WriteOptions,
+        new: Callable[[str], Location],
+        ways: int,
+    ) -> None:
+        self._layout, self._routing, self._options = layout, routing, options
+        self._new, self._ways = new, ways
+        self._encoder = Encoder(layout)
+        self._open: dict[_Key, RollingWriter] = {}
         self._done: list[StagedShard] = []
+        self._spill: Spill | None = None
+        self._dealt = 0
 
-    def room(self) -> int:
-        """About how many more encoded bytes fill the current shard."""
-        limit = self._options.shard_limit
-        if self._open is None:
-            return limit
-        ratio = self._open.uncompressed_bytes / max(self._open.stored_bytes, 1)
-        return max(int((limit - self._open.stored_bytes) * min(ratio, 4) / 2), limit // 32)
-
-    def write(self, flat: FlatBatch, frames: Frames) -> None:
-        growth = len(frames.bytes) * _MOST_GROWTH + _COMPRESSOR_HOLDS
-        if self._open and self._open.stored_bytes + growth > MAX_SHARD_BYTES:
-            self.close()
-        self._open = self._open or ShardWriter(self._new(), self._layout, self._options)
-        self._open.write(flat, frames)
-        if self._open.stored_bytes >= self._options.shard_limit:
-            self.close()
-
-    def close(self) -> list[StagedShard]:
-        if self._open:
-            self._done.append(self._open.close())
-            self._open = None
+    def write(self, batches: Iterable[pa.RecordBatch], rejects: Rejects) -> list[StagedShard]:
+        spill = None
+        try:
+            self._write_all(batches, rejects)
+            spill, self._spill = self._spill, None
+            for spilled in spill.partitions() if spill else ():
+                self._write_all(spilled, Rejects(0))
+        finally:
+            # Left to the garbage collector, an upload would finish after the run had cleared up.
+            for unfinished in (*self._open.values(), spill or self._spill):
+                if unfinished:
+                    unfinished.discard()
         return self._done
 
+    def _write_all(self, batches: Iterable[pa.RecordBatch], rejects: Rejects) -> None:
+        routed = (*self._routing.partition_columns, *self._routing.key_columns)
+        weighed = replace(self._layout, columns=(*routed, *self._layout.columns))
+        for piece in pieces(batches, weighed, self._room):
+            checkpoint(piece.num_rows)
+            if encoded := self._encode_good_rows(piece, rejects):
+                self._route(*encoded)
+            rejects.advance(piece.num_rows)
+        self._close(list(self._open))
 
-def write_shards(
-    batches: Iterable[pa.RecordBatch],
-    layout: Layout,
-    options: WriteOptions,
-    new: Callable[[], Location],
-    rejects: Rejects,
-    ways: int = 1,
-) -> list[StagedShard]:
-    """Write the batches to files named by `new`, dealing rows evenly to `ways` shards at once."""
-    encoder = Encoder(layout)
-    writers = [RollingWriter(layout, options, new) for _ in range(ways)]
-    dealt = 0
-    for piece in pieces(batches, layout, lambda: min(piece_bytes(layout), writers[0].room())):
-        checkpoint(piece.num_rows)
-        share, extra = divmod(piece.num_rows, ways)
-        start = 0
-        for turn in range(min(ways, piece.num_rows)):
-            rows = share + (turn < extra)
-            if encoded := _encode_good_rows(piece.slice(start, rows), layout, encoder, rejects):
-                writers[(dealt + turn) % ways].write(*encoded)
-            rejects.advance(rows)
-            start += rows
-        dealt += extra
-    return [shard for writer in writers for shard in writer.close()]
+    def _room(self) -> int:
+        rooms = (writer.room() for writer in self._open.values())
+        return min(piece_bytes(self._layout), self._options.shard_limit, *rooms)
 
+    def _encode_good_rows(
+        self, piece: pa.RecordBatch, rejects: Rejects
+    ) -> tuple[pa.RecordBatch, FlatBatch, Frames] | None:
+        numbers = np.arange(piece.num_rows)
+        while piece.num_rows:
+            try:
+                flat = flatten(piece, self._layout)
+                return piece, flat, self._encoder.encode(flat)
+            except BadRowsError as bad:
+                for row in bad.rows.tolist():
+                    place = rejects.place_of(int(numbers[row]))
+                    rejects.add(place, bad.explain(piece, row), show_row(piece, row))
+                good = np.delete(np.arange(piece.num_rows), bad.rows)
+                piece, numbers = piece.take(good), numbers[good]
+        return None
 
-def _encode_good_rows(
-    piece: pa.RecordBatch, layout: Layout, encoder: Encoder, rejects: Rejects
-) -> tuple[FlatBatch, Frames] | None:
-    numbers = np.arange(piece.num_rows)
-    while piece.num_rows:
-        try:
-            flat = flatten(piece, layout)
-            return flat, encoder.encode(flat)
-        except BadRowsError as bad:
-            for row in bad.rows.tolist():
-                place = rejects.place_of(int(numbers[row]))
-                rejects.add(place, bad.explain(piece, row), show_row(piece, row))
-            good = np.delete(np.arange(piece.num_rows), bad.rows)
-            piece, numbers = piece.take(good), numbers[good]
-    return None
+    def _route(self, piece: pa.RecordBatch, flat: FlatBatch, frames: Frames) -> None:
+        places, partitions = self._routing.partitions(piece)
+        split_places, splits = self._routing.splits(piece, frames)
+        admitted = self._admit(partitions)
+        if len(
+            waiting := np.flatnonzero(~np.isin(places, admitted))
+            if len(admitted) < len(partitions)
+            else ()
+        ):
+            self._spill = self._spill or Spill()
+            self._spill.add(piece.take(waiting), places[waiting], partitions)
+        for place in admitted:
+            for number, split in enumerate(splits):
+                rows = np.flatnonzero((places == place) & (split_places == number))
+                self._deal(_Key(partitions[place], split, 0), rows, flat, frames)
+
+    def _admit(self, partitions: list[str]) -> list[int]:
+        """Those that are written now; the others wait, so that memory stays bounded."""
+        is_open = {key.partition for key in self._open}
+        if len(partitions) <= 2 and len(is_open.union(partitions)) > _MOST_OPEN_PARTITIONS:
+            # The input seems to be sorted, so the partitions that it has left are finished.
+            self._close([key for key in self._open if key.partition not in partitions])
+            is_open &= set(partitions)
+        for partition in partitions:
+            if len(is_open) < _MOST_OPEN_PARTITIONS and partition not in (self._spill or ()):
+                is_open.add(partition)
+        return [place for place, partition in enumerate(partitions) if partition in is_open]
+
+    def _deal(self, key: _Key, rows: Ints, flat: FlatBatch, frames: Frames) -> None:
+        for turn, share in enumerate(np.array_split(rows, self._ways)[: len(rows)]):
+            key = key._replace(way=(self._dealt + turn) % self._ways)
+            if key not in self._open:
+                new = functools.partial(self._new, key.partition)
+                self._open[key] = RollingWriter(self._layout, self._options, new)
+            if len(share) == len(frames):
+                self._open[key].write(flat, frames)
+            else:
+                taken = Taken(share)
+                self._open[key].write(taken.of_flat(flat), taken.of_frames(frames))
+        self._dealt += len(rows)
+
+    def _close(self, keys: list[_Key]) -> None:
+        for key in keys:
+            shards = self._open[key].close()
+            self._done += (replace(s, partition=key.partition, split=key.split) for s in shards)
+            del self._open[key]

@@ -1,132 +1,151 @@
-"""The sequence of an export: plan, write, verify, publish."""
+"""The sequence of an export: plan, write, verify, gate, publish."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from pyspark_tfrecords.checks.dataset import check_staged
 from pyspark_tfrecords.checks.report import Report, VerificationError
-from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.contents import Contents, inspect
-from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.manifest import Manifest
-from pyspark_tfrecords.dataset.publish import LostRaceError, Staging, clear_failed_runs, publish
-from pyspark_tfrecords.dataset.rejects import check_limit, encode_rejects
+from pyspark_tfrecords.dataset.catalog import Locate
+from pyspark_tfrecords.dataset.filesystem import PathLike
+from pyspark_tfrecords.dataset.rejects import Reject, check_limit
 from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.errors import DataError, InfrastructureError
-from pyspark_tfrecords.export import modes
-from pyspark_tfrecords.export.commit import build_manifest
-from pyspark_tfrecords.export.plan import Plan, TaskReport
+from pyspark_tfrecords.export.commit import Commitment, overview
+from pyspark_tfrecords.export.destination import Destination, lost_race, open_destination
+from pyspark_tfrecords.export.gate import Gate
+from pyspark_tfrecords.export.modes import check_apart
+from pyspark_tfrecords.export.plan import Plan, TaskReport, check_fit, make_plan
 from pyspark_tfrecords.export.rows import Rows
 from pyspark_tfrecords.export.summary import Outcome, Summary, summarise
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import Column
-from pyspark_tfrecords.records.features import mark_sparse, plan_layout
-from pyspark_tfrecords.records.widen import widen
-from pyspark_tfrecords.tasks import Runner, Threads, overlap_io, progress
-from pyspark_tfrecords.training.runtime import require_tensorflow
+from pyspark_tfrecords.records.views import merge_features
+from pyspark_tfrecords.tasks import Runner, overlap_io, progress
 
 
-def run_export(rows: Rows, output: Location, options: WriteOptions, runner: Runner) -> Outcome:
-    """`runner` is where verification runs."""
-    modes.check_apart(output, rows.locations)
-    found = inspect(output)
-    if reason := modes.reason_to_skip(found, options):
-        return _skip(found, reason)
-    if options.verify != "none" and isinstance(runner, Threads):
-        require_tensorflow()
-    job = Job.begin(found, rows.columns, options)
+def run_export(
+    open_rows: Callable[[tuple[Column, ...]], Rows],
+    output: PathLike,
+    options: WriteOptions,
+    locate: Locate,
+    runner: Runner,
+) -> Outcome:
+    """`runner` verifies. `open_rows` is given the columns of the dataset that is appended to.
+
+    It is called last, since it may survey all of the input.
+    """
+    job = Job.begin(output, options, locate, runner)
+    if skipped := job.skip():
+        return skipped
     with job.cleaning_up():
+        job.open(runner)
+        rows = open_rows(job.stored_columns)
+        check_apart(job.destination.folder, rows.locations)
+        plan = job.plan(rows.columns, rows.unexported)
         progress.get().stage("write")
-        outcome = job.finish(rows.write(job.plan), runner)
+        outcome = job.finish(plan, rows.write(plan), runner)
     outcome.summary.notes += rows.notes
     return outcome
-
-
-def _skip(found: Contents, reason: str) -> Outcome:
-    if found.manifest and not found.sealed and not found.unlisted:
-        # The run that made the dataset died while publishing. Publishing the same dataset again
-        # clears up after it, and fences off any run that is still moving files in.
-        staging = Staging(found.folder, naming.new_token())
-        staging.open()
-        publish(found, staging, replace(found.manifest, token=staging.token), {})
-    summary = Summary(status="skipped", path=str(found.folder), notes=[reason])
-    return Outcome(summary, found.manifest)
 
 
 @dataclass(frozen=True)
 class Job:
     """The driver's side of an export. Spark's data source API calls these steps one by one."""
 
-    plan: Plan
-    found: Contents
-    base: Manifest | None
+    destination: Destination
+    options: WriteOptions
+    gate: Gate
 
     @classmethod
-    def begin(cls, found: Contents, columns: Sequence[Column], options: WriteOptions) -> "Job":
-        base = modes.base_manifest(found, options)
-        layout = plan_layout(mark_sparse(columns, options.sparse), options)
-        if base:
-            layout = plan_layout(widen(base.columns, layout.columns), options)
-        if options.mode == "append":
-            found.litter.clear()  # it may be a running job's, and appending deletes nothing
-        clear_failed_runs(found)
-        job = cls(Plan(Staging(found.folder, naming.new_token()), layout, options), found, base)
-        with job.cleaning_up():
-            job.plan.staging.open()
-        return job
+    def begin(
+        cls, output: PathLike, options: WriteOptions, locate: Locate, runner: Runner
+    ) -> "Job":
+        destination = open_destination(locate(output), options)
+        return cls(destination, options, Gate.open(options, locate, runner))
 
-    def finish(self, reports: Sequence[TaskReport], verifier: Runner | None) -> Outcome:
+    def skip(self) -> Outcome | None:
+        if not ((target := self.destination.noted.get("")) and target.skip):
+            return None
+        target.leave()
+        summary = Summary(status="skipped", path=str(target.found.folder), notes=[target.skip])
+        return Outcome(summary, target.found.manifest)
+
+    def open(self, runner: Runner) -> None:
+        self.destination.open()
+        runner.probe(functools.partial(check_fit, self.destination.staging, self.options))
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        target = self.destination.noted.get("")
+        return target.base.columns if target and target.base else ()
+
+    def plan(self, columns: Sequence[Column], unexported: Sequence[str] = ()) -> Plan:
+        place = self.destination.folder, self.destination.staging
+        return make_plan(*place, columns, unexported, self.stored_columns, self.options)
+
+    def finish(self, plan: Plan, reports: Sequence[TaskReport], verifier: Runner | None) -> Outcome:
         """Without a verifier, the tasks have verified their own shards."""
-        options = self.plan.options
         reports = sorted(reports, key=lambda report: report.task)
-        staged = [shard for report in reports for shard in report.shards]
+        written = [shard for report in reports for shard in report.shards]
         rejects = [reject for report in reports for reject in report.rejects]
-        check_limit(rejects, options.max_bad_rows)
-        if rejects and not staged and not options.allow_empty:
+        self._check_counts(written, rejects)
+        by_partition = defaultdict(list)
+        for shard in written:
+            by_partition[shard.partition].append(shard)
+        targets = self.destination.note(sorted(by_partition), plan.routing.partition_columns)
+        taken = [name for name, target in targets.items() if not target.skip]
+        # A bad row has no partition, so the first one keeps them all.
+        commits = [
+            Commitment.of(plan, targets[name], by_partition[name], rejects * (name == taken[0]))
+            for name in taken
+        ]
+        staged = [shard for name in taken for shard in by_partition[name]]
+        overlap_io(_confirm, staged)
+        report = verify_staged(plan, staged, verifier) if verifier else None
+        self._check_gate(plan, written)
+        progress.get().stage("publish")
+        self.destination.before_publishing()
+        overlap_io(Commitment.publish, commits)
+        overlap_io(lambda target: target.leave(), [t for t in targets.values() if t.skip])
+        manifest = overview(plan, dict(zip(taken, commits, strict=True)))
+        self.destination.after_publishing(manifest)
+        skips = {name: target.skip for name, target in targets.items() if target.skip}
+        return Outcome(summarise(plan, commits, staged, skips, report, self.gate.rules), manifest)
+
+    def _check_counts(self, staged: Sequence[StagedShard], rejects: Sequence[Reject]) -> None:
+        check_limit(rejects, self.options.max_bad_rows)
+        if rejects and not staged:
             raise DataError(f"every row is bad, so nothing was published. One is {rejects[0]}")
-        if not staged and not options.allow_empty:
+        if not staged and not self.options.allow_empty:
             raise DataError(
                 "the input has no rows, so nothing was published. If that is expected, set "
                 "allow_empty (--allow-empty)."
             )
-        overlap_io(_confirm, staged)
-        report = verify_staged(self.plan, staged, verifier) if verifier else None
-        progress.get().stage("publish")
-        manifest, files = build_manifest(self.plan, self.base, staged, len(rejects))
-        if rejects:
-            name = naming.rejects_name(manifest.token)
-            files[name] = self.plan.staging.location / name
-            files[name].write(encode_rejects(rejects))
-        publish(self.found, self.plan.staging, manifest, files)
-        return Outcome(summarise(self.found.folder, manifest, staged, report), manifest)
+
+    def _check_gate(self, plan: Plan, staged: Sequence[StagedShard]) -> None:
+        if self.gate.rules:
+            features = merge_features([plan.layout.features, *(s.features for s in staged)])
+            problems = self.gate.problems(features, sum(s.shard.rows for s in staged))
+            report = Report(str(plan.folder), "none", (), len(staged), 0, 0, tuple(problems))
+            report.raise_on_problems(_advice(plan))
 
     @contextmanager
     def cleaning_up(self) -> Iterator[None]:
         """Clear up after an error, and name the true cause if that was another run."""
-        staging = self.plan.staging
         try:
             yield
         except BaseException as error:
-            beaten = isinstance(error, Exception) and self._was_beaten()
-            if isinstance(error, VerificationError) and not beaten:
-                staging.mark_failed()  # the shards stay for inspection until the next run
+            lost = lost_race(self.destination) if isinstance(error, Exception) else None
+            if isinstance(error, VerificationError) and not lost:
+                self.destination.keep_for_inspection()
                 raise
-            staging.abandon()
-            if beaten:
-                raise LostRaceError(staging.folder) from None
+            self.destination.abandon()
+            if lost:
+                raise lost from None
             raise
-
-    def _was_beaten(self) -> bool:
-        """The winner deletes our staging folder, which makes tasks and checks fail in many ways."""
-        try:
-            now = inspect(self.found.folder)
-        except OSError:
-            return False
-        ours = now.manifest is not None and now.manifest.token == self.plan.staging.token
-        return now.stored != self.found.stored and not ours and not self.plan.staging.is_open()
 
 
 def _confirm(staged: StagedShard) -> None:
@@ -135,16 +154,24 @@ def _confirm(staged: StagedShard) -> None:
         seen = "no such file" if entry is None else f"{entry.size} bytes"
         raise InfrastructureError(
             f"a task wrote {staged.shard.bytes} bytes to {staged.location}, but the driver sees "
-            f"{seen}. Write to storage that every machine shares."
+            f"{seen}. Either another run has published there, or the storage is not one that "
+            "every machine shares."
         )
 
 
 def verify_staged(plan: Plan, staged: Sequence[StagedShard], runner: Runner) -> Report | None:
-    options, staging = plan.options, plan.staging
+    options = plan.options
     if options.verify == "none":
         return None
     report = check_staged(
-        staging.folder, staged, options.record_type, options.compression, options.verify, runner
+        plan.folder, staged, options.record_type, options.compression, options.verify, runner
     )
-    advice = f"Nothing was published. The shards stay in {staging.location} until the next run."
-    return report.raise_on_problems(advice)
+    return report.raise_on_problems(_advice(plan))
+
+
+def _advice(plan: Plan) -> str:
+    name = plan.staging.location.name
+    place = (
+        f"{name} in each partition's folder" if plan.options.partition_by else plan.staging.location
+    )
+    return f"Nothing was published. The shards stay in {place} until the next run."

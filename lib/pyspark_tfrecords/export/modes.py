@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from pyspark_tfrecords.dataset.contents import Contents, inspect
+from pyspark_tfrecords.dataset.contents import Contents
 from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.manifest import Manifest, SplitRule
 from pyspark_tfrecords.errors import OutputExistsError, SchemaError, UsageError, abridge
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.records.columns import Column
 
 
 def check_apart(output: Location, inputs: Sequence[Location]) -> None:
@@ -18,13 +17,14 @@ def check_apart(output: Location, inputs: Sequence[Location]) -> None:
             )
 
 
-def stored_columns(output: Location, options: WriteOptions) -> tuple[Column, ...]:
-    """The columns that appended rows must have, for readers that infer types."""
-    manifest = inspect(output).manifest if options.mode == "append" else None
-    return manifest.columns if manifest else ()
+def split_rule(options: WriteOptions) -> SplitRule | None:
+    return SplitRule(dict(options.split), options.split_by) if options.split else None
 
 
 def reason_to_skip(found: Contents, options: WriteOptions) -> str | None:
+    commits = found.manifest.commits if found.manifest and options.run_id else ()
+    if any(commit.run_id == options.run_id for commit in commits):
+        return f'the run "{options.run_id}" is already published'
     return "the output exists" if options.mode == "ignore" and found.exists else None
 
 
@@ -54,8 +54,17 @@ def base_manifest(found: Contents, options: WriteOptions) -> Manifest | None:
                     f"cannot append: {name} is {stored} in {folder} and {getattr(options, name)} "
                     f"in this run. Set it to {stored}, or write to a new folder."
                 )
+        if (stored := _spelt(base.split)) != _spelt(split_rule(options)):
+            raise SchemaError(f"cannot append: {folder} was written with {stored}. Do the same.")
         if missing := found.missing:
             raise SchemaError(
                 f"cannot append: {folder} has lost {abridge(missing, 3)}. Restore or overwrite it."
             )
     return base
+
+
+def _spelt(rule: SplitRule | None) -> str:
+    if rule is None:
+        return "no --split"
+    shares = ",".join(f"{name}={share}" for name, share in rule.shares.items())
+    return f"--split {shares}" + (f" --split-by {','.join(rule.by)}" if rule.by else "")

@@ -24,6 +24,10 @@ class Rows(Protocol):
     def notes(self) -> Sequence[str]:
         """What the user should know of how the rows were read."""
 
+    @property
+    def unexported(self) -> Sequence[str]:
+        """Columns that are there only to route rows by."""
+
     def write(self, plan: Plan) -> list[TaskReport]: ...
 
 
@@ -34,6 +38,7 @@ class SourceRows:
     source: Source
     runner: Runner
     locations: Sequence[Location] = ()
+    unexported: Sequence[str] = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:

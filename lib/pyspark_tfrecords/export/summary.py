@@ -1,16 +1,17 @@
 """What an export did."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import msgspec
 
 from pyspark_tfrecords.checks.report import Report
-from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.naming import rejects_name
 from pyspark_tfrecords.dataset.shard import StagedShard
+from pyspark_tfrecords.export.commit import Commitment
+from pyspark_tfrecords.export.plan import Plan
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.records.features import Kind
 from pyspark_tfrecords.records.statistics import LABEL, merge_statistics
@@ -30,11 +31,15 @@ class Summary(msgspec.Struct, kw_only=True):
     compression: Compression | None = None
     engine: str = "native"
     seconds: float = 0
+    run_id: str | None = None
+    splits: dict[str, int] = {}  # rows
+    partitions: list[str] = []
     rejected_rows: int = 0
     rejects: str | None = None  # the file that holds them
     label_type: Kind | None = None
     index_range: tuple[int, int] | None = None
     verification: Report | None = None
+    gate: tuple[str, ...] = ()  # the rules that the rows passed
     notes: list[str] = []
 
 
@@ -44,22 +49,38 @@ class Outcome(msgspec.Struct):
 
 
 def summarise(
-    folder: Location, manifest: Manifest, staged: Sequence[StagedShard], report: Report | None
+    plan: Plan,
+    commits: Sequence[Commitment],
+    staged: Sequence[StagedShard],
+    skips: Mapping[str, str],
+    report: Report | None,
+    gate: tuple[str, ...],
 ) -> Summary:
-    commit = manifest.commits[-1]
     indices = (f.statistics for s in staged for f in s.features if (f.name, f.kind) == _INDEX)
     index = functools.reduce(merge_statistics, indices, None)
+    splits = dict.fromkeys(plan.options.split or (), 0)
+    for shard in staged if splits else ():
+        splits[shard.split] += shard.shard.rows
+    rejecting = next((commit for commit in commits if commit.rejects), None)
     return Summary(
-        status="published",
-        path=str(folder),
-        rows=commit.rows,
+        status="skipped" if skips and not commits else "published",
+        path=str(plan.folder),
+        rows=sum(s.shard.rows for s in staged),
         shards=len(staged),
         bytes=sum(s.shard.bytes for s in staged),
         uncompressed_bytes=sum(s.shard.uncompressed_bytes for s in staged),
-        compression=manifest.compression,
-        rejected_rows=commit.rejected_rows,
-        rejects=str(folder / rejects_name(commit.token)) if commit.rejected_rows else None,
-        label_type=next((f.kind for f in manifest.features if f.name == LABEL), None),
+        compression=plan.options.compression,
+        engine=plan.options.engine,
+        run_id=plan.options.run_id,
+        splits=splits,
+        partitions=sorted({s.partition for s in staged} - {""}),
+        rejected_rows=len(rejecting.rejects) if rejecting else 0,
+        rejects=str(rejecting.target.found.folder / rejects_name(plan.staging.token))
+        if rejecting
+        else None,
+        label_type=next((f.kind for f in plan.layout.features if f.name == LABEL), None),
         index_range=(int(index.min or 0), int(index.max or 0)) if index and index.finite else None,
         verification=report,
+        gate=gate,
+        notes=[f"{partition} is left as it is: {why}" for partition, why in skips.items()],
     )

@@ -10,7 +10,7 @@ is full or a row is incomplete, and returns the rows found, the bytes used and t
 from collections.abc import Callable
 
 from pyspark_tfrecords.records.compiled import Bytes, IntTable, helper, kernel
-from pyspark_tfrecords.records.machine import load8, load64, trailing_zeros
+from pyspark_tfrecords.records.machine import load8, load64, plus, trailing_zeros
 from pyspark_tfrecords.records.wire import CONTINUATION_BITS
 
 Splitter = Callable[[Bytes, int, bool, IntTable], tuple[int, int, int]]
@@ -24,7 +24,7 @@ _EACH_BYTE = 0x0101010101010101
 def _equal_bytes(word: int, byte: int) -> int:
     """The lowest bit set marks the first byte of `word` that equals `byte`."""
     difference = word ^ (byte * _EACH_BYTE)
-    return (difference - _EACH_BYTE) & ~difference & CONTINUATION_BITS
+    return plus(difference, -_EACH_BYTE) & ~difference & CONTINUATION_BITS
 
 
 @helper

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from pyspark_tfrecords.dataset.rejects import Rejects
@@ -13,33 +14,49 @@ from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.source import Part, Source, share_out
 from pyspark_tfrecords.records.columns import columns_of
 
+_TAKEN_BYTES = 16 << 20
 
-def memory_source(data: Any) -> Source:
+
+def memory_source(data: Any, shuffle_seed: int | None) -> Source:
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         data = _from_pandas(data)
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     if isinstance(data, pa.Table):
-        return _table_source(data)
+        return _table_source(data, shuffle_seed)
     if hasattr(data, "__arrow_c_stream__"):
-        reader = data if isinstance(data, pa.RecordBatchReader) else _open_stream(data)
-        return _stream_source(reader.schema, reader)
-    batches = iter(data) if isinstance(data, Iterable) else iter(())
-    if not isinstance(first := next(batches, None), pa.RecordBatch):
-        raise UsageError(
-            f"cannot write a {type(data).__name__}. Give a Spark or pandas DataFrame, an Arrow "
-            "table, or one or more Arrow record batches."
+        batches = (
+            data
+            if isinstance(data, pa.RecordBatchReader)
+            else pa.RecordBatchReader.from_stream(data)
         )
-    return _stream_source(first.schema, itertools.chain([first], batches))
+        schema = batches.schema
+    else:
+        rest = iter(data) if isinstance(data, Iterable) else iter(())
+        if not isinstance(first := next(rest, None), pa.RecordBatch):
+            raise UsageError(
+                f"cannot write a {type(data).__name__}. Give a Spark or pandas DataFrame, an Arrow "
+                "table, or one or more Arrow record batches."
+            )
+        batches, schema = itertools.chain([first], rest), first.schema
+    if shuffle_seed is not None:
+        return _table_source(pa.Table.from_batches(batches, schema), shuffle_seed)
+    return _stream_source(schema, batches)
 
 
-def _open_stream(data: Any) -> pa.RecordBatchReader:
-    return pa.RecordBatchReader.from_stream(data)
+def _table_source(table: pa.Table, shuffle_seed: int | None) -> Source:
+    order = None
+    if shuffle_seed is not None:
+        order = np.random.default_rng(shuffle_seed).permutation(table.num_rows)
+        table = table.combine_chunks()
+    step = max(1, _TAKEN_BYTES * table.num_rows // max(table.nbytes, 1))
 
-
-def _table_source(table: pa.Table) -> Source:
     def read(start: int, stop: int, _: Rejects) -> Iterator[pa.RecordBatch]:
-        yield from table.slice(start, stop - start).to_batches()
+        if order is None:
+            yield from table.slice(start, stop - start).to_batches()
+            return
+        for at in range(start, stop, step):
+            yield from table.take(order[at : min(at + step, stop)]).to_batches()
 
     def cut(parts: int) -> list[Part]:
         runs = share_out([table.num_rows], parts, lambda _: True)

@@ -16,7 +16,7 @@ from pyspark_tfrecords.dataset.location import Location, is_storage_fault
 from pyspark_tfrecords.dataset.rejects import Place, Rejects
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.selection import Selection
-from pyspark_tfrecords.inputs.source import MAX_PARTS_PER_STREAM, Part, Source, project, share_out
+from pyspark_tfrecords.inputs.source import MAX_PARTS_PER_STREAM, Part, Source, share_out
 from pyspark_tfrecords.records.columns import VECTORS, Column, columns_of
 from pyspark_tfrecords.records.features import kind_of
 from pyspark_tfrecords.records.spark_types import as_spark_holds, columns_from_spark
@@ -47,7 +47,7 @@ class _Rows(NamedTuple):
 
 
 def parquet_source(files: Sequence[Location], selection: Selection) -> Source | None:
-    """None if the files, or the selected columns, must be left to Spark."""
+    """The columns that `selection` uses; None if they, or the files, must be left to Spark."""
     footers = overlap_io(_read_footer, files)
     if not footers or any(footer.columns != footers[0].columns for footer in footers):
         return None
@@ -70,7 +70,8 @@ def parquet_source(files: Sequence[Location], selection: Selection) -> Source | 
         return [functools.partial(_read, run, names) for run in narrowed]
 
     most_parts = max(1, len(groups) * MAX_PARTS_PER_STREAM)
-    return project(Source(footers[0].columns, sum(sizes), most_parts, cut), picks)
+    columns = tuple(column for column in footers[0].columns if column.name in names)
+    return Source(columns, sum(sizes), most_parts, cut)
 
 
 def _open(handle: Any) -> pq.ParquetFile:

@@ -53,6 +53,14 @@ class Selection:
     def parse(cls, text: str | None) -> "Selection":
         return cls(split_items(text or ""))
 
+    def including(self, names: Sequence[str]) -> tuple["Selection", tuple[str, ...]]:
+        """With these columns too; and which of them were not selected before."""
+        results = {unquote(re.split(r"\s+[aA][sS]\s+", item)[-1]).lower() for item in self.items}
+        added = tuple(dict.fromkeys(name for name in names if name.lower() not in results))
+        if not self.items or "*" in results:
+            return self, ()
+        return Selection(self.items + added), added
+
     def resolve_names(self, names: Sequence[str]) -> list[tuple[str, str]] | None:
         """Each picked column's name and new name, or None if an item is not simply a column.
 

@@ -46,13 +46,19 @@ def _flag(value: Any) -> bool:
     return str(value).lower() in ("true", "yes")
 
 
+def _path(value: Any) -> str:
+    if not (text := str(os.fspath(value))):
+        raise ValueError("Is a variable unset?")
+    return text
+
+
 def _names(value: Any) -> tuple[str, ...]:
     names = value.split(",") if isinstance(value, str) else value
     return tuple(str(name).strip() for name in names)
 
 
 FLAG = Value("", _flag)
-PATH = Value("PATH", os.fspath)
+PATH = Value("PATH", _path)
 NAMES = Value("COL,...", _names)
 
 
@@ -74,6 +80,11 @@ class Options:
                 object.__setattr__(self, field.name, field.metadata["value"].parse(given))
             except (ValueError, TypeError) as error:
                 raise UsageError(f"{field.name} cannot be {given!r}. {error}") from None
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = {field: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {field.name: value for field, value in values.items() if value != field.default}
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

@@ -119,8 +119,10 @@ class InputOptions(CsvFlags, LibsvmFlags):
     def for_reader(self, reader: type[AnyOptions], name: str) -> AnyOptions:
         """The reader's own options. A flag that it does not have is refused, not ignored."""
         known = {field.name for field in dataclasses.fields(reader)}
-        flags = {f.name: f.default for c in (CsvFlags, LibsvmFlags) for f in dataclasses.fields(c)}
-        given = {flag: getattr(self, flag) for flag in flags if getattr(self, flag) != flags[flag]}
+        flags = {
+            field.name for kind in (CsvFlags, LibsvmFlags) for field in dataclasses.fields(kind)
+        }
+        given = {name: value for name, value in self.changed().items() if name in flags}
         for flag in given.keys() - known:
             raise UsageError(f"--{flag.replace('_', '-')} does not apply to {name} input.")
         more = (self.input_option or {}).items() if known else ()

@@ -1,11 +1,22 @@
 """Options for writing and verifying a dataset."""
 
+import dataclasses
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.options.base import FLAG, NAMES, Options, Value, choice, option, whole_number
+from pyspark_tfrecords.options.base import (
+    FLAG,
+    NAMES,
+    PATH,
+    Options,
+    Value,
+    choice,
+    option,
+    whole_number,
+)
 
 Mode = Literal["error", "overwrite", "append", "ignore"]
 Compression = Literal["gzip", "zlib", "none"]
@@ -15,6 +26,7 @@ Depth = Literal["full", "sample", "none"]
 
 MAX_SHARD_BYTES = 4 << 30
 DEFAULT_SHARD_BYTES = 128 << 20
+MAX_SPLITS = 20
 MAX_SHARDS = 100_000
 MAX_BAD_ROWS = 100_000  # they pass through the driver
 
@@ -41,8 +53,52 @@ def _pairs(value: Any) -> tuple[tuple[str, ...], ...]:
 COMPRESSION = choice(Compression, uncompressed="none")
 
 
+def _shares(value: Any) -> dict[str, float]:
+    pairs = (
+        (pair.partition("=")[::2] for pair in NAMES.parse(value))
+        if isinstance(value, str)
+        else dict(value).items()
+    )
+    listed = [(name.strip(), float(share or "nan")) for name, share in pairs]
+    shares = dict(listed)
+    if not all(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name) for name in shares):
+        raise ValueError("A split's name is a folder's: use letters, digits, - and _.")
+    distinct = len({name.lower() for name in shares}) == len(listed) <= MAX_SPLITS
+    if not (
+        distinct and all(s > 0 for s in shares.values()) and abs(sum(shares.values()) - 1) < 1e-6
+    ):
+        raise ValueError(f"Give up to {MAX_SPLITS} shares that add up to 1, as train=0.9,eval=0.1.")
+    return shares
+
+
+def _limit(value: Any) -> float:
+    if not float(value) >= 0:
+        raise ValueError("Give a share such as 0.25, or inf for no limit.")
+    return float(value)
+
+
+def _run_id(value: Any) -> str:
+    if not 0 < len(str(value)) <= 1000:
+        raise ValueError("Give 1 to 1,000 characters. Is a variable unset?")
+    return str(value)
+
+
+LIMIT = Value("SHARE", _limit)
+_NOT_FOR_THE_JAR = ("level", "shard_size", "max_bad_rows", "split", "partition_by")
+
+
 @dataclass(frozen=True, kw_only=True)
-class WriteOptions(Options):
+class Thresholds(Options):
+    """How far a dataset may differ from an earlier one."""
+
+    max_row_change: float = option(0.5, LIMIT, "In the row count, relative to the old one.")
+    max_presence_change: float = option(0.1, LIMIT, "In the share of rows that have a feature.")
+    max_label_change: float = option(0.25, LIMIT, "In a label's rate, relative to the old one.")
+    max_mean_change: float = option(0.5, LIMIT, "In a feature's mean, relative to the old one.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Writing(Options):
     mode: Mode = option(
         "error", choice(Mode, errorifexists="error"), "What to do when the output exists."
     )
@@ -76,9 +132,40 @@ class WriteOptions(Options):
     max_bad_rows: int = option(
         0, whole_number(0, MAX_BAD_ROWS), "Set up to this many bad rows aside in a rejects file."
     )
+    engine: Literal["native", "jar"] = option(
+        "native", choice(Literal["native", "jar"]), "Choose jar to write through a JVM connector."
+    )
+    run_id: str | None = option(
+        None, Value("ID", _run_id), "Skip the run if one with this id is already published."
+    )
+    split: Mapping[str, float] | None = option(
+        None, Value("NAME=SHARE,...", _shares), "Deal rows into sub-folders: train=0.9,eval=0.1."
+    )
+    split_by: tuple[str, ...] = option((), NAMES, "Keep all rows of one key in one split.")
+    shuffle: bool = option(False, FLAG, "Mix the rows across the whole dataset.")
+    seed: int = option(0, whole_number(0), "Another seed gives another shuffle.")
+    partition_by: tuple[str, ...] = option((), NAMES, "Write a column=value folder for each value.")
+    all_partitions: bool = option(
+        False, FLAG, "With overwrite: delete partitions that the run lacks."
+    )
+    schema: str | None = option(None, PATH, "Publish only if the rows meet this schema file.")
+    min_rows: int = option(0, whole_number(0), "Publish only if there are this many rows.")
+    baseline: str | None = option(None, PATH, "Publish only if the rows are like this dataset's.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class WriteOptions(Thresholds, _Writing):
     def __post_init__(self) -> None:
         super().__post_init__()
+        changed = self.changed()
+        needs = {"split_by": "split", "seed": "shuffle", "all_partitions": "partition_by"}
+        needs |= {field.name: "baseline" for field in dataclasses.fields(Thresholds)}
+        for name in (name for name in needs if name in changed and needs[name] not in changed):
+            raise UsageError(f"{name} has no effect without {needs[name]}.")
+        if self.all_partitions and self.mode != "overwrite":
+            raise UsageError("all_partitions needs the mode overwrite.")
+        for name in (name for name in _NOT_FOR_THE_JAR if name in changed and self.engine == "jar"):
+            raise UsageError(f"the jar engine cannot honour {name}. Use the native engine.")
         if self.shard_size and self.num_shards:
             raise UsageError("shard_size and num_shards contradict each other. Give one of them.")
         if self.level == "small" and self.compression == "none":

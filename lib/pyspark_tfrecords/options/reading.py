@@ -15,7 +15,7 @@ from pyspark_tfrecords.options.base import (
     option,
     whole_number,
 )
-from pyspark_tfrecords.options.output import COMPRESSION, Compression, Depth, RecordType
+from pyspark_tfrecords.options.output import COMPRESSION, Compression, Depth, RecordType, Thresholds
 
 ListForm = Literal["ragged", "sparse", "padded"]
 
@@ -121,3 +121,8 @@ class VerifyOptions(PickOptions):
     @property
     def depth(self) -> Depth:
         return "sample" if self.sample else "full"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffOptions(Thresholds, ReadOptions):
+    exact: bool = option(False, FLAG, "Pass only if both hold the same rows, in any order.")

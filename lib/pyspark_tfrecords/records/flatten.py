@@ -21,6 +21,7 @@ from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_
 Path = tuple[str, ...]
 _DOUBLES = Column("", "array", (Column("element", "float64"),))
 _LONGS = Column("", "array", (Column("element", "int64"),))
+_LARGEST_SHOWN = 1 << 20
 _brief = reprlib.Repr()
 _brief.maxlist = _brief.maxdict = 12
 _brief.maxstring = _brief.maxother = 60
@@ -42,6 +43,8 @@ class BadRowsError(Exception):
 
 
 def _cell(array: pa.Array, row: int) -> Any:
+    if (size := array.slice(row, 1).nbytes) > _LARGEST_SHOWN and "dictionary" not in str(array.type):
+        return f"<{size:,} bytes>"
     try:
         return array[row].as_py()
     except (ValueError, OverflowError):  # Python cannot hold every Arrow value

@@ -86,6 +86,9 @@ copy: Callable[[OutBytes, int, Bytes, int, int], None] = _copier()
 _ZERO_IS_DEFINED = ir.IntType(1)(0)
 leading_zeros: Callable[[int], int] = unary(lambda b, value: b.ctlz(value, _ZERO_IS_DEFINED))
 trailing_zeros: Callable[[int], int] = unary(lambda b, value: b.cttz(value, _ZERO_IS_DEFINED))
+# Unlike Numba's + and *, these are defined on overflow: they wrap around.
+plus: Callable[[int, int], int] = binary(lambda b, left, right: b.add(left, right))
+times: Callable[[int, int], int] = binary(lambda b, left, right: b.mul(left, right))
 count_ones: Callable[[int], int] = unary(lambda b, value: b.ctpop(value))
 shift_right: Callable[[int, int], int] = binary(lambda b, value, bits: b.lshr(value, bits))
 

@@ -18,6 +18,7 @@ from pyspark_tfrecords.records.machine import (
     leading_zeros,
     load8,
     load64,
+    plus,
     shift_right,
     store8,
     store32,
@@ -128,7 +129,7 @@ def take_varint(data: Bytes, at: int) -> tuple[int, int]:
             value |= (byte & 0x7F) << shift if shift < 64 else 0
             at, shift = at + 1, shift + 7
         return value, at
-    word &= last ^ (last - 1)
+    word &= last ^ plus(last, -1)
     word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1
     word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2
     word = (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4

@@ -1,14 +1,17 @@
 """Opening an export's input: read by the tasks where that is sure to be right, else by Spark."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.rejects import Reject
 from pyspark_tfrecords.errors import InfrastructureError, UsageError
-from pyspark_tfrecords.export.modes import check_apart, stored_columns
+from pyspark_tfrecords.export.job import run_export
+from pyspark_tfrecords.export.modes import check_apart
 from pyspark_tfrecords.export.rows import Rows, SourceRows
+from pyspark_tfrecords.export.summary import Summary
 from pyspark_tfrecords.inputs.files import TEXT_FORMATS, InputFiles, find_input, text_files_source
 from pyspark_tfrecords.inputs.parquet import parquet_source
 from pyspark_tfrecords.inputs.selection import Selection
@@ -17,66 +20,119 @@ from pyspark_tfrecords.inputs.tables import STREAM_LOG
 from pyspark_tfrecords.options.base import Options
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.spark.session import Cluster
+from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.spark.session import Cluster, spark_url
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from pyspark_tfrecords.spark.write import FrameRows
 
+_GLOB = re.compile(r"([\\*?\[\]{}])")  # Spark reads every path as a glob
+
+
+def export_files(
+    paths: Sequence[str],
+    output: str,
+    reading: InputOptions,
+    writing: WriteOptions,
+    cluster: Cluster,
+) -> Summary:
+    check_apart(cluster.locate(output), [cluster.locate(path) for path in paths])
+    opening = functools.partial(open_rows, paths, reading, writing, cluster)
+    summary = run_export(opening, output, writing, cluster.locate, cluster.verifier()).summary
+    summary.notes += cluster.unused_connector() if writing.engine == "native" else []
+    return summary
+
 
 def open_rows(
     paths: Sequence[str],
     options: InputOptions,
-    cluster: Cluster,
-    output: Location,
     writing: WriteOptions,
+    cluster: Cluster,
+    stored: Sequence[Column],
 ) -> Rows:
-    selection = Selection.parse(options.select)
+    """`stored` are the columns of the dataset that is being appended to."""
+    selection, unexported = Selection.parse(options.select).including(
+        (*writing.partition_by, *writing.split_by)
+    )
     if options.table and (paths or options.sql):
         raise UsageError("--table is the whole input. Give no INPUT and no --sql with it.")
-    if not paths:
-        if not (options.table or options.sql):
-            raise UsageError("give an INPUT and an OUTPUT, or --table or --sql and an OUTPUT.")
-        options.for_reader(Options, "table")
-        return _query(None, options, selection, cluster)
-    found = find_input([cluster.locate(path) for path in paths], options)
-    check_apart(output, found.roots)
-    only_picks = not (options.where or options.sql)
-    if found.format in TEXT_FORMATS:
-        stored = stored_columns(output, writing)
-        wanted = selection if only_picks else Selection()
-        source = text_files_source(found, options, stored, cluster.runner(), wanted)
-        if only_picks and (picks := selection.resolve(source.columns)):
-            return SourceRows(project(source, picks), cluster.runner(), found.roots)
-        from pyspark_tfrecords.spark.frames import source_frame
+    if not (paths or options.table or options.sql):
+        raise UsageError("give an INPUT and an OUTPUT, or --table or --sql and an OUTPUT.")
+    found = find_input([cluster.locate(path) for path in paths], options) if paths else None
+    needs_spark = bool(options.where or options.sql or writing.shuffle or writing.engine == "jar")
+    opened: Source | DataFrame | None = None
+    if found and found.format in TEXT_FORMATS:
+        wanted = Selection() if options.where or options.sql else selection
+        opened = text_files_source(found, options, stored, cluster.runner(), wanted)
+    else:
+        options.for_reader(Options, found.format if found else "table")
+        opened = (
+            _open_columnar(found, options, None if needs_spark else selection, cluster)
+            if found
+            else None
+        )
+    if (
+        found
+        and isinstance(opened, Source)
+        and not needs_spark
+        and (picks := selection.resolve(opened.columns))
+    ):
+        return SourceRows(project(opened, picks), cluster.runner(), found.roots, unexported)
+    rows = _query(opened, options, writing, selection, cluster)
+    return replace(rows, locations=found.roots if found else rows.locations, unexported=unexported)
 
-        frame, rejected = source_frame(source, cluster, writing.max_bad_rows)
-        rows = _query(frame, options, selection, cluster)
-        return replace(rows, locations=found.roots, notes=source.notes, rejected=rejected)
-    options.for_reader(Options, found.format)
-    plain_parquet = found.format == "parquet" and only_picks and not options.input_option
+
+def _open_columnar(
+    found: InputFiles, options: InputOptions, picks_only: Selection | None, cluster: Cluster
+) -> "Source | DataFrame":
+    """Spark's reader is the better one for a query, unless it cannot reach the files."""
+    is_parquet = found.format == "parquet" and not options.input_option
     listed_alike = found.is_flat and not (found.roots[0] / STREAM_LOG).stat()
-    files = [file for file, size in found.files if size]
-    if plain_parquet and listed_alike and (direct := parquet_source(files, selection)):
-        return SourceRows(direct, cluster.runner(), found.roots)
+    if is_parquet and listed_alike:
+        files = [file for file, size in found.files if size]
+        if picks_only and (source := parquet_source(files, picks_only)):
+            return source
+        if (
+            found.roots[0].prefix
+            and cluster.is_embedded
+            and (source := parquet_source(files, Selection()))
+        ):
+            return source
     frame = _read_with_spark(found, options, cluster)
-    if plain_parquet and not listed_alike and (direct := _direct(frame, selection, cluster)):
-        return SourceRows(direct, cluster.runner(), found.roots)
-    return replace(_query(frame, options, selection, cluster), locations=found.roots)
+    direct = is_parquet and not listed_alike and picks_only and _direct(frame, picks_only, cluster)
+    return direct or frame
 
 
 def _query(
-    frame: "DataFrame | None", options: InputOptions, selection: Selection, cluster: Cluster
+    opened: "Source | DataFrame | None",
+    options: InputOptions,
+    writing: WriteOptions,
+    selection: Selection,
+    cluster: Cluster,
 ) -> "FrameRows":
+    from pyspark_tfrecords.spark.frames import source_frame
     from pyspark_tfrecords.spark.query import apply_query, run_sql
-    from pyspark_tfrecords.spark.write import FrameRows
 
+    notes, rejected = opened.notes if isinstance(opened, Source) else (), list[Reject]()
+    if isinstance(opened, Source):
+        opened, rejected = source_frame(opened, cluster, writing.max_bad_rows)
     if options.sql:
-        frame = run_sql(cluster.spark, options.sql, frame)
-    elif frame is None:
-        frame = cluster.spark.read.options(**options.input_option or {}).table(options.table or "")
-    return FrameRows.of(apply_query(frame, selection, options.where), cluster)
+        opened = run_sql(cluster.spark, options.sql, opened)
+    elif opened is None:
+        opened = cluster.spark.read.options(**options.input_option or {}).table(options.table or "")
+    rows = frame_rows(apply_query(opened, selection, options.where), writing, cluster)
+    return replace(rows, notes=notes, rejected=rejected)
+
+
+def frame_rows(frame: "DataFrame", options: WriteOptions, cluster: Cluster) -> "FrameRows":
+    from pyspark_tfrecords.spark.jar import JarRows
+    from pyspark_tfrecords.spark.write import FrameRows, input_files
+
+    if frame.isStreaming:
+        raise UsageError("cannot write a streaming DataFrame. Write it from foreachBatch.")
+    return (JarRows if options.engine == "jar" else FrameRows)(frame, input_files(frame, cluster))
 
 
 def _direct(frame: "DataFrame", selection: Selection, cluster: Cluster) -> Source | None:
@@ -97,7 +153,7 @@ def _read_with_spark(found: InputFiles, options: InputOptions, cluster: Cluster)
         # Otherwise Spark takes any one file's columns, and drops the others' without a word.
         reader = reader.option("mergeSchema", True)
     reader = reader.options(**options.input_option or {})
-    urls = [_spark_url(root) for root in found.roots]
+    urls = [_GLOB.sub(r"\\\1", spark_url(root, cluster.spark)) for root in found.roots]
     try:
         return reader.load(urls[0] if len(urls) == 1 else urls)
     except Exception as error:
@@ -107,8 +163,3 @@ def _read_with_spark(found: InputFiles, options: InputOptions, cluster: Cluster)
             f"{found.roots[0]} is in the {found.format} format, and Spark has no reader for it. "
             "Run jobs/export.py through spark-submit, with that format's --packages."
         ) from None
-
-
-def _spark_url(location: Location) -> str:
-    """Spark reads every path as a glob."""
-    return (location.prefix or "file://") + re.sub(r"([\\*?\[\]{}])", r"\\\1", location.path)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from pyspark_tfrecords.spark.failures import attempt, our_errors, unwrap
+from pyspark_tfrecords.spark.probe import probe
 from pyspark_tfrecords.spark.session import context_of
 from pyspark_tfrecords.tasks import SILENT, progress
 
@@ -34,6 +35,10 @@ class SparkRunner:
         asked = int(conf.get("spark.executor.instances", "0"))
         cores = int(conf.get("spark.executor.cores", "1"))
         return max(int(context.defaultParallelism), asked * cores)
+
+    def probe(self, check: Callable[[], None]) -> None:
+        progress.get().stage("probe executors")
+        probe(numbered(self._spark, self.slots), check)
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if not items:
@@ -59,13 +64,13 @@ def run_on(frame: DataFrame, task: Callable[[Batches], R]) -> list[R]:
         result = pickle.dumps(attempt(task, batches))
         yield pa.record_batch([pa.array([result], pa.binary())], ["result"])
 
-    with our_errors(), _watching(frame.sparkSession):
+    with our_errors(), watching(frame.sparkSession):
         rows = frame.mapInArrow(run, "result binary").collect()
     return unwrap([pickle.loads(row.result) for row in rows])
 
 
 @contextmanager
-def _watching(spark: SparkSession) -> Iterator[None]:
+def watching(spark: SparkSession) -> Iterator[None]:
     """Pass Spark's count of finished tasks on to whoever shows progress."""
     listener, context, stop = progress.get(), context_of(spark), threading.Event()
     if listener is SILENT or context is None:

@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pyspark_tfrecords.dataset.filesystem import PathLike, locate
 from pyspark_tfrecords.dataset.location import Location
@@ -64,19 +64,59 @@ class Cluster:
         return Threads(runner.slots) if self._given and self.is_local else runner
 
     @property
+    def is_embedded(self) -> bool:
+        return not self._given
+
+    @property
     def is_local(self) -> bool:
         context = context_of(self.spark)
         return context is not None and context.master.partition("[")[0] == "local"
 
     @cached_property
-    def _storage_settings(self) -> dict[str, str]:
-        if not self._given or (context := context_of(self.spark)) is None:
-            return {}
-        return {"fs.defaultFS": context._jsc.hadoopConfiguration().get("fs.defaultFS")}
+    def _hadoop(self) -> Any:
+        return self.spark._jsparkSession.sessionState().newHadoopConf()
+
+    def _setting(self, name: str) -> str | None:
+        if not self._given:
+            return None
+        if context_of(self.spark) is None:
+            conf = self.spark.conf
+            return conf.get(name, None) or conf.get(f"spark.hadoop.{name}", None)
+        if name.endswith(("key", "token")):  # these may be in a credential store
+            secret = self._hadoop.getPassword(name)
+            return None if secret is None else "".join(secret)
+        return cast(str | None, self._hadoop.get(name))
 
     def locate(self, path: PathLike) -> Location:
-        """A path with no scheme is on the cluster's default filesystem, as it is for Spark."""
-        return locate(path, self._storage_settings)
+        """With Spark's storage settings: its default filesystem, and its access to S3."""
+        return locate(path, self._setting)
+
+    def unused_connector(self) -> list[str]:
+        """A note for the summary, if Spark is running with a connector jar."""
+        if self._spark is None:
+            return []
+        from pyspark_tfrecords.spark.connectors import find_connector
+
+        found = find_connector(self._spark)
+        return (
+            [f"{found.name} is on the classpath, unused; --engine jar would use it"]
+            if found
+            else []
+        )
+
+
+def storage_settings(options: dict[str, str]) -> Callable[[PathLike], Location]:
+    """A data source cannot see the session's settings, so it takes `fs.*` out of its options."""
+    settings = {name: options.pop(name) for name in list(options) if name.startswith("fs.")}
+    return lambda path: locate(path, lambda name: settings.get(name.lower()))
+
+
+def spark_url(location: Location, spark: "SparkSession") -> str:
+    """Hadoop calls S3 `s3a`, except where a vendor has given it an `s3` of its own."""
+    prefix, context = location.prefix or "file://", context_of(spark)
+    if prefix == "s3://" and context and not context._jsc.hadoopConfiguration().get("fs.s3.impl"):
+        prefix = "s3a://"
+    return prefix + location.path
 
 
 def context_of(spark: "SparkSession") -> Any:

@@ -8,13 +8,13 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
 from pyspark_tfrecords.dataset.catalog import open_dataset
-from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.dataset.rejects import Rejects
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.inputs.tfrecords import dataset_source
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.frames import read_for_spark, spark_schema
+from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.tasks import Threads
 
 _PARTITION_BYTES = 128 << 20  # a data source is not told how many tasks can run at once
@@ -28,6 +28,7 @@ class Reader(DataSourceReader):
         if not paths:
             raise UsageError("there is no path. Call .load(path).")
         given.pop("codec", None)  # the connectors take it; we see the compression in the bytes
+        locate = storage_settings(given)
         options = ReadOptions.parse(given)
         dataset = open_dataset(paths, options, locate, one_split=True)
         columns = columns_from_spark(schema.jsonValue()) if schema else None

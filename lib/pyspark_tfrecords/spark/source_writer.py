@@ -1,20 +1,20 @@
 """The data source's writer. It has no SparkSession at commit, so tasks verify their own shards."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
-from pyspark_tfrecords.dataset.contents import inspect
-from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.job import Job, verify_staged
-from pyspark_tfrecords.export.plan import TaskReport
+from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.failures import attempt, unwrap
 from pyspark_tfrecords.spark.runner import Batches
+from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.spark.write import write_partition
 from pyspark_tfrecords.tasks import Threads
 from pyspark_tfrecords.training.runtime import require_tensorflow
@@ -26,43 +26,48 @@ _CODECS = {
     "deflate": "zlib",
     "": "none",
 }
-_NEED_A_SESSION = ("num_shards",)
+_NEED_A_SESSION = ("num_shards", "shuffle", "engine")
 
 
 @dataclass
 class _Message(WriterCommitMessage):
-    result: TaskReport | Exception
+    result: TaskReport | Exception | None
 
 
 class Writer(DataSourceArrowWriter):
     def __init__(self, given: dict[str, str], schema: StructType, overwrite: bool) -> None:
         if "path" not in given:
             raise UsageError("there is no path. Call .save(path).")
-        output = locate(given.pop("path"))
-        options = _options(given, overwrite)
-        if options.verify != "none":
-            require_tensorflow()
+        output, settings = given.pop("path"), storage_settings(given)
         self._names = schema.names
-        self._job = Job.begin(inspect(output), columns_from_spark(schema.jsonValue()), options)
+        self._job = job = Job.begin(output, _options(given, overwrite), settings, Threads())
+        self._plan = None
+        if not job.skip():
+            with job.cleaning_up():
+                job.open(Threads())
+                self._plan = job.plan(columns_from_spark(schema.jsonValue()))
 
     def write(self, iterator: Batches) -> WriterCommitMessage:
-        return _Message(attempt(self._write, iterator))
+        if self._plan is None:  # the run is skipped
+            return _Message(None)
+        return _Message(attempt(functools.partial(self._write, self._plan), iterator))
 
-    def _write(self, batches: Batches) -> TaskReport:
-        plan = self._job.plan
+    def _write(self, plan: Plan, batches: Batches) -> TaskReport:
         if plan.options.verify != "none":
-            require_tensorflow("on an executor")
+            require_tensorflow()
         report = write_partition(plan, self._names, batches)
         verify_staged(plan, report.shards, Threads(1))
         return report
 
     def commit(self, messages: list[Any]) -> None:
-        with self._job.cleaning_up():
-            self._job.finish(unwrap([message.result for message in messages]), None)
+        if self._plan:
+            with self._job.cleaning_up():
+                self._job.finish(self._plan, unwrap([message.result for message in messages]), None)
 
     def abort(self, messages: list[Any]) -> None:
-        if not self._job.plan.staging.has_failed():  # else it is kept for inspection
-            self._job.plan.staging.abandon()
+        """If every task has reported, it is `commit` that failed, and it has cleared up."""
+        if self._plan and not all(messages):
+            self._job.destination.abandon()
 
 
 def _options(given: dict[str, str], overwrite: bool) -> WriteOptions:
@@ -80,7 +85,7 @@ def _options(given: dict[str, str], overwrite: bool) -> WriteOptions:
     mode = "overwrite" if overwrite else "append"
     options = WriteOptions.parse({"compression": "none", "mode": mode, **given})
     for name in _NEED_A_SESSION:
-        if getattr(options, name):
+        if name in options.changed():
             raise UsageError(
                 f"a Spark data source cannot honour {name}. Use tfr.write(df, path, {name}=...)."
             )

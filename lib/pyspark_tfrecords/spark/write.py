@@ -1,7 +1,8 @@
 """Writing a DataFrame: Spark hands each partition to the shard writer as Arrow batches."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -16,6 +17,7 @@ from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.runner import Batches, run_on
 from pyspark_tfrecords.spark.session import Cluster, sql_settings
+from pyspark_tfrecords.spark.shuffle import shuffled
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -27,27 +29,29 @@ class FrameRows:
     frame: DataFrame
     locations: Sequence[Location]
     notes: Sequence[str] = ()
+    unexported: Sequence[str] = ()
     rejected: Sequence[Reject] = ()  # before the rows became a DataFrame
-
-    @classmethod
-    def of(cls, frame: DataFrame, cluster: Cluster) -> "FrameRows":
-        if frame.isStreaming:
-            raise UsageError("cannot write a streaming DataFrame. Write it from foreachBatch.")
-        return cls(frame, input_files(frame, cluster))
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return columns_from_spark(self.frame.schema.jsonValue())
 
     def write(self, plan: Plan) -> list[TaskReport]:
-        names = self.frame.columns
-        # By position: Spark reads dots in a name as fields, and names that differ in case as one.
-        frame = self.frame.toDF(*(f"c{position}" for position in range(len(names))))
-        if shards := plan.options.num_shards:
-            frame = frame.repartition(shards)
-        with sql_settings(frame.sparkSession, self._batch_limits()):
-            reports = run_on(frame, functools.partial(write_partition, plan, names))
+        with self.prepared(plan) as frame:
+            reports = run_on(frame, functools.partial(write_partition, plan, self.frame.columns))
         return [TaskReport(-1, [], list(self.rejected)), *reports]
+
+    @contextmanager
+    def prepared(self, plan: Plan) -> Iterator[DataFrame]:
+        """The frame in its final partitions, with Spark set to hand it over in modest batches."""
+        # By position: Spark reads dots in a name as fields, and names that differ in case as one.
+        frame = self.frame.toDF(*(f"c{position}" for position in range(len(self.frame.columns))))
+        if plan.options.shuffle:
+            frame = shuffled(frame, self.columns, plan.options.seed, plan.options.num_shards)
+        elif plan.options.num_shards:
+            frame = frame.repartition(plan.options.num_shards)
+        with sql_settings(frame.sparkSession, self._batch_limits()):
+            yield frame
 
     def _batch_limits(self) -> dict[str, int]:
         spark = self.frame.sparkSession

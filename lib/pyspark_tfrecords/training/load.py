@@ -22,7 +22,7 @@ from pyspark_tfrecords.records.views import BYTE_ARRAY, layout_of
 from pyspark_tfrecords.tasks import Threads
 from pyspark_tfrecords.training import tensors
 from pyspark_tfrecords.training.forms import Form, forms_of, missing_value
-from pyspark_tfrecords.training.runtime import tensorflow
+from pyspark_tfrecords.training.runtime import reuse_large_blocks, tensorflow
 from pyspark_tfrecords.training.spec import parse_with
 
 
@@ -117,6 +117,7 @@ def _chunks(stream: Stream, view: View, forms: Sequence[Form]) -> Any:
         return np.int64(len(chunk)), *parts
 
     def generate() -> Iterator[tuple[Any, ...]]:
+        reuse_large_blocks()
         return stream.read(next(epochs), finish)
 
     parts = [(tf.int64, ()), *(part for form in forms for part in tensors.signature(form))]

@@ -1,0 +1,36 @@
+"""Taking a file that a connector wrote as a staged shard, by reading it through."""
+
+import numpy as np
+
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.manifest import Block, Shard
+from pyspark_tfrecords.dataset.reader import blaming, compression_of, read_file
+from pyspark_tfrecords.dataset.shard import BLOCK_BYTES, StagedShard, Tally
+from pyspark_tfrecords.errors import DataError, UsageError
+from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, Compression
+from pyspark_tfrecords.records.compression import HEADER_BYTES
+from pyspark_tfrecords.records.crc import crc32c
+from pyspark_tfrecords.records.decode import Decoder
+from pyspark_tfrecords.records.features import Layout
+
+
+def adopt(layout: Layout, compression: Compression, file: Location) -> StagedShard:
+    if (actual := compression_of(file)) != compression:
+        raise DataError(
+            f"the connector was asked for {compression} and wrote {actual or 'another'}. "
+            "Builds of spark-tensorflow-connector before 1.15.0 ignore the codec; use a later one."
+        )
+    crc = stored = 0
+    for chunk in file.chunks():
+        crc, stored = crc32c(chunk, crc), stored + len(chunk)
+    if stored > MAX_SHARD_BYTES:
+        raise UsageError("the connector wrote a shard of more than 4 GiB. Raise num_shards.")
+    decoder, tally, rows, size = Decoder(layout), Tally(layout.features), 0, 0
+    with blaming(file):
+        for frames in read_file(file, BLOCK_BYTES):
+            values = decoder.decode(frames)
+            tally.add(values, np.stack([feature.lengths for feature in values]))
+            rows, size = rows + len(frames), size + len(frames.bytes)
+    file.sync()
+    shard = Shard(file.name, rows, stored, crc, size, (Block(HEADER_BYTES[compression], rows),))
+    return StagedShard(file, shard, tally.features() if rows else layout.features, None, {})

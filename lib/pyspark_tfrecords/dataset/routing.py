@@ -1,0 +1,102 @@
+"""Which partition and which split each row goes to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pyspark_tfrecords.dataset.manifest import SplitRule
+from pyspark_tfrecords.dataset.partitions import folder_name
+from pyspark_tfrecords.errors import DataError, SchemaError
+from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, Column
+from pyspark_tfrecords.records.compiled import Ints
+from pyspark_tfrecords.records.framing import Frames
+from pyspark_tfrecords.records.leaves import numbers, strings, truths
+from pyspark_tfrecords.records.values import offsets_of
+from pyspark_tfrecords.records.xxh64 import SPARK_SEED, hash_records, hash_spans
+
+_PARTITION_TYPES = (*INTEGERS, "string", "date", "bool", "null")
+_KEY_TYPES = (*_PARTITION_TYPES, *FLOATS, "binary", "decimal")
+_LONGEST_NAME = 255
+
+
+@dataclass(frozen=True)
+class Routing:
+    partition_columns: tuple[Column, ...] = ()
+    split: SplitRule | None = None
+    key_columns: tuple[Column, ...] = ()  # those of `split.by`
+
+    def __post_init__(self) -> None:
+        for column in (c for c in self.partition_columns if c.type not in _PARTITION_TYPES):
+            raise _unfit(column, "name a folder")
+        for column in (c for c in self.key_columns if c.type not in _KEY_TYPES or c.scale):
+            raise _unfit(column, "be a key")
+
+    def partitions(self, piece: pa.RecordBatch) -> tuple[Ints, list[str]]:
+        """Each row's place in a list of partition paths, each of which some row has."""
+        places, paths = np.zeros(piece.num_rows, np.int64), [""]
+        for column in self.partition_columns:
+            encoded = pc.dictionary_encode(_decoded(piece[column.name]), null_encoding="encode")
+            names = _folder_names(column.name, encoded.dictionary)
+            places = places * len(names) + numbers(encoded.indices)
+            used: Sequence[int] = range(len(names))
+            if len(paths) > 1:
+                found, places = np.unique(places, return_inverse=True)
+                used = found.tolist()
+            paths = [f"{paths[n // len(names)]}/{names[n % len(names)]}".lstrip("/") for n in used]
+        return places, paths
+
+    def splits(self, piece: pa.RecordBatch, frames: Frames) -> tuple[Ints, list[str]]:
+        """Each row's place in the list of splits. docs/training-data.md gives the rule."""
+        if self.split is None:
+            return np.zeros(piece.num_rows, np.int64), [""]
+        codes = (
+            _hash_keys(piece, [c.name for c in self.key_columns])
+            if self.key_columns
+            else hash_records(frames)
+        )
+        fractions = (codes.view(np.uint64) >> np.uint64(11)) / 2**53
+        bounds = np.cumsum(list(self.split.shares.values()))[:-1]
+        return np.searchsorted(bounds, fractions, "right"), list(self.split.shares)
+
+
+def _unfit(column: Column, purpose: str) -> SchemaError:
+    return SchemaError(
+        f'column "{column.name}" is {column.describe()}, which cannot {purpose}. '
+        "Cast it to a string, a whole number or a date."
+    )
+
+
+def _decoded(array: pa.Array) -> pa.Array:
+    array = array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+    return array.cast(pa.string()) if isinstance(array, pa.NullArray) else array
+
+
+def _folder_names(column: str, values: pa.Array) -> list[str]:
+    try:
+        names = [folder_name(column, value) for value in values.cast(pa.string()).to_pylist()]
+    except UnicodeDecodeError:
+        raise DataError(f'column "{column}" holds bytes that are not UTF-8. Mend them.') from None
+    for name in (name for name in names if len(name.encode()) > _LONGEST_NAME):
+        raise DataError(f'"{name[:60]}..." is too long for a folder. Shorten or hash the column.')
+    return names
+
+
+def _hash_keys(piece: pa.RecordBatch, names: Sequence[str]) -> Ints:
+    """Keys are hashed as text, so that 7 goes where "7" and 7.0 go, whatever the input format."""
+    codes = np.full(piece.num_rows, SPARK_SEED, np.int64)
+    for name in names:
+        keys = _decoded(piece[name])
+        try:
+            keys = keys.cast(pa.int64()) if pa.types.is_floating(keys.type) else keys
+        except pa.ArrowInvalid:
+            raise DataError(f'the key "{name}" holds a fraction. Cast it to a string.') from None
+        is_text = "binary" in str(keys.type) or "string" in str(keys.type)
+        text, sizes = strings(keys if is_text else keys.cast(pa.string()))
+        edges, hashed = offsets_of(sizes), codes.copy()
+        hash_spans(text, edges[:-1], edges[1:], hashed)
+        # Null changes nothing, as in Spark; nor does "", which CSV cannot tell from it.
+        codes = np.where(truths(keys.is_valid()) & (sizes > 0), hashed, codes)
+    return codes

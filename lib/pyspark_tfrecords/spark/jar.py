@@ -1,0 +1,96 @@
+"""`--engine jar`: a JVM connector writes the shards, and we do all the rest.
+
+The connectors scale decimals wrongly, turn null elements into 0, and refuse many types. So they
+are handed only longs, floats and bytes, which the native engine's own rules have made and checked.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from pyspark_tfrecords.dataset.adopt import adopt
+from pyspark_tfrecords.errors import DataError, InfrastructureError, UsageError
+from pyspark_tfrecords.export.plan import Plan, TaskReport
+from pyspark_tfrecords.records.features import Layout
+from pyspark_tfrecords.records.flatten import BadRowsError, flatten
+from pyspark_tfrecords.records.pieces import piece_bytes, pieces
+from pyspark_tfrecords.records.restore import restore
+from pyspark_tfrecords.records.views import flat_layout
+from pyspark_tfrecords.spark.connectors import SPARK_TFRECORD, find_connector
+from pyspark_tfrecords.spark.failures import our_errors
+from pyspark_tfrecords.spark.frames import spark_schema
+from pyspark_tfrecords.spark.runner import Batches, SparkRunner, watching
+from pyspark_tfrecords.spark.session import spark_url
+from pyspark_tfrecords.spark.write import FrameRows
+
+_CODECS = {
+    "gzip": "org.apache.hadoop.io.compress.GzipCodec",
+    "zlib": "org.apache.hadoop.io.compress.DefaultCodec",
+}
+_COMPRESS = "mapreduce.output.fileoutputformat.compress"
+
+
+@dataclass(frozen=True)
+class JarRows(FrameRows):
+    def write(self, plan: Plan) -> list[TaskReport]:
+        spark, options = self.frame.sparkSession, plan.options
+        if (connector := find_connector(spark)) is None:
+            raise InfrastructureError(
+                "no connector jar is on Spark's classpath. Fetch one with `make jars` and pass it "
+                "to spark-submit with --jars, or use the native engine."
+            )
+        if options.record_type == "ByteArray" and connector != SPARK_TFRECORD:
+            raise UsageError(f"{connector.name} cannot write ByteArray. Use the native engine.")
+        # In the job's last stage, Spark counts each task's share of an accumulator exactly once.
+        counted, folder = spark.sparkContext.accumulator(0), plan.staging.location / "jar"
+        written = flat_layout(plan.layout.record_type, plan.layout.features)
+        convert = functools.partial(_as_features, self.frame.columns, plan.layout, written, counted)
+        with self.prepared(plan) as frame, _codec(frame, options.compression) as codec:
+            writer = frame.mapInArrow(convert, spark_schema(written.columns)).write
+            writer = writer.format(connector.source).options(
+                recordType=options.record_type, **codec
+            )
+            with our_errors(), watching(spark):
+                writer.save(spark_url(folder, spark))
+        files = [
+            folder / name for name, size in folder.entries() if size and name.startswith("part-")
+        ]
+        adopted = SparkRunner(spark).map(
+            functools.partial(adopt, plan.layout, options.compression), files
+        )
+        shards = [shard for shard in adopted if shard.shard.rows]
+        if (rows := sum(shard.shard.rows for shard in shards)) != counted.value:
+            raise InfrastructureError(
+                f"{connector.name} was given {counted.value:,} rows, and the driver finds {rows:,} "
+                "in its files. Write to storage that every machine shares."
+            )
+        return [TaskReport(0, shards, [])]
+
+
+def _as_features(
+    names: Sequence[str], layout: Layout, written: Layout, counted: Any, batches: Any
+) -> Batches:
+    renamed = (batch.rename_columns(names) for batch in batches)
+    for piece in pieces(renamed, layout, lambda: piece_bytes(layout)):
+        try:
+            flat = flatten(piece, layout)
+        except BadRowsError as bad:
+            raise DataError(bad.explain(piece, int(bad.rows[0]))) from None
+        counted.add(piece.num_rows)
+        yield restore(flat.values, piece.num_rows, written)
+
+
+@contextmanager
+def _codec(frame: DataFrame, compression: str) -> Iterator[dict[str, str]]:
+    """Given no codec, the connectors would obey the cluster's, which may be Snappy."""
+    conf = frame.sparkSession.sparkContext._jsc.hadoopConfiguration()
+    before = conf.get(_COMPRESS, "false")
+    conf.set(_COMPRESS, "false")
+    try:
+        yield {"codec": _CODECS[compression]} if compression in _CODECS else {}
+    finally:
+        conf.set(_COMPRESS, before)

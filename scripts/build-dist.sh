@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Build dist/*.whl, and dist/executor.tar.gz: the package and its dependencies, for executors that
+# have this machine's platform and Python version but nothing installed. Spark brings PySpark.
+#   build-dist.sh PINNED_VERSIONS [--no-tensorflow]
+set -euo pipefail
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+rm -f dist/*.whl
+python -m build --wheel --outdir dist . >/dev/null
+
+python - "${2:-}" >"$work/wanted.txt" <<'PYTHON'
+import sys, tomllib
+left_out = ("pyspark", "tensorflow") if sys.argv[1] == "--no-tensorflow" else ("pyspark",)
+with open("pyproject.toml", "rb") as file:
+    print(*(d for d in tomllib.load(file)["project"]["dependencies"] if not d.startswith(left_out)), sep="\n")
+PYTHON
+python -m pip install --quiet --no-warn-conflicts --target "$work/site" --constraint "$1" --requirement "$work/wanted.txt"
+python -m pip install --quiet --target "$work/site" --no-deps --upgrade dist/*.whl
+tar -C "$work/site" -cf - . | gzip -1 >dist/executor.tar.gz
+ls dist/*.whl dist/executor.tar.gz

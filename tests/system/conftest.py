@@ -1,0 +1,80 @@
+"""Real servers, as processes on the loopback address."""
+
+import os
+import uuid
+
+import boto3
+import pytest
+
+from helpers import JAR, ROOT, free_port, running, wait_for_port
+
+KEY, SECRET = "test-user", "test-secret-0123456789"
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    port = free_port()
+    environment = {
+        "MINIO_ROOT_USER": KEY,
+        "MINIO_ROOT_PASSWORD": SECRET,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",
+    }
+    folder = tmp_path_factory.mktemp("s3")
+    command = [ROOT / ".venv-minio/bin/minio", "server", folder, "--address", f"127.0.0.1:{port}"]
+    with running(command, environment):
+        wait_for_port(port)
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def s3(s3_endpoint, monkeypatch):
+    """A client; the standard AWS settings point at the server too."""
+    for name in [name for name in os.environ if name.startswith("AWS_") and "METADATA" not in name]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    return boto3.Session().client("s3")
+
+
+@pytest.fixture
+def bucket(s3):
+    s3.create_bucket(Bucket=(name := uuid.uuid4().hex))
+    return name
+
+
+@pytest.fixture(scope="session")
+def master(tmp_path_factory):
+    """The URL of a standalone master with two workers of one core each."""
+    node, port = ROOT / "scripts/spark-node.sh", free_port()
+    url = f"spark://127.0.0.1:{port}"
+    quiet = {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    workers = ([node, "worker", "127.0.0.1", url, tmp_path_factory.mktemp("worker")] for _ in "12")
+    with running([node, "master", "127.0.0.1", str(port)], quiet):
+        wait_for_port(port)
+        with running(next(workers)), running(next(workers)):
+            yield url
+
+
+@pytest.fixture(scope="session")
+def cluster(master):
+    """A session on that cluster, with the connector jar."""
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.master": master,
+        "spark.jars": str(JAR),
+        "spark.log.level": "OFF",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.cores.max": "2",
+    }
+    session = SparkSession.builder.config(map=settings).getOrCreate()
+    yield session
+    session.stop()
