@@ -40,19 +40,19 @@ class Timing:
 
 
 def race(contenders: Mapping[str, Callable[[str], object]], rounds: int) -> dict[str, Timing]:
-    """Run each in turn, given a fresh output path: a round to warm up, then `rounds` that count.
+    """Run each in turn, `rounds` times, giving it a fresh output path.
 
     A contender that returns a float has timed itself.
     """
     timings = {name: Timing() for name in contenders}
-    for round_number in range(rounds + 1):
+    for _ in range(rounds):
         for name, run in contenders.items():
             shutil.rmtree(OUT, ignore_errors=True)
+            os.sync()  # so that none pays for writing out what another left in the page cache
             started = time.perf_counter()
             result = run(str(OUT))
             elapsed = result if isinstance(result, float) else time.perf_counter() - started
-            if round_number:
-                timings[name].runs.append(elapsed)
+            timings[name].runs.append(elapsed)
             timings[name].output_bytes = stored_bytes(OUT)
     shutil.rmtree(OUT, ignore_errors=True)
     return timings

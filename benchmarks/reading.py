@@ -16,7 +16,7 @@ from benchmarks.writing import export
 from pyspark_tfrecords.training.runtime import tensorflow
 
 BATCH = 4096
-_SLOW_PEERS_SECONDS = 3  # the slow pipelines are timed on as much as they read in this time
+_SLOW_PEERS_SECONDS = 2  # the slow pipelines are timed on as much as they read in this time
 _TFX_PYTHON = Path(__file__).parent.parent / ".venv-tfx/bin/python"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -53,6 +54,50 @@ def blobs(size: int) -> Callable[[Generator, int], pa.Table]:
     return make
 
 
+def _cut(values: pa.Array, lengths: NDArray[Any]) -> pa.Array:
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), values)
+
+
+def ragged(random: Generator, rows: int) -> pa.Table:
+    """Lists of 0 to 2,000 ids, negative and 64-bit, with as many doubles."""
+    lengths = random.integers(0, 2001, rows)
+    ids = random.integers(-(2**63), 2**63, lengths.sum()) >> random.integers(0, 60, lengths.sum())
+    values = random.random(lengths.sum()).round(2)
+    return pa.table(
+        {"index": _cut(pa.array(ids), lengths), "value": _cut(pa.array(values), lengths)}
+    )
+
+
+def mostly_null(random: Generator, rows: int) -> pa.Table:
+    """100 columns, each null in 95% of rows."""
+    cells = (random.integers(10**6, size=rows) / (1 if n % 2 else 7) for n in range(100))
+    typed = (c.astype(np.int64) if n % 2 else c for n, c in enumerate(cells))
+    return pa.table(
+        {f"c{n}": pa.array(c, mask=random.random(rows) < 0.95) for n, c in enumerate(typed)}
+    )
+
+
+def many_columns(random: Generator, rows: int) -> pa.Table:
+    return pa.table({f"c{n}": random.integers(100, size=rows) for n in range(2000)})
+
+
+def text(random: Generator, rows: int) -> pa.Table:
+    """Documents of up to 400 words, and their first ten words as a list."""
+    letters = random.integers(97, 123, (20_000, 9), np.uint8)
+    words = pa.array([bytes(word[: 2 + n % 8]).decode() for n, word in enumerate(letters)])
+    lengths = random.integers(1, 400, rows)
+    tokens = _cut(words.take(random.zipf(1.2, lengths.sum()) % len(words)), lengths)
+    return pa.table({"body": pc.binary_join(tokens, " "), "title": pc.list_slice(tokens, 0, 10)})
+
+
+def sequences(random: Generator, rows: int) -> pa.Table:
+    """Sessions of up to 40 steps, each with a few item ids."""
+    steps = random.integers(0, 41, rows)
+    items = random.integers(0, 6, steps.sum())
+    clicks = _cut(_cut(pa.array(random.zipf(1.3, items.sum()) % 10**7), items), steps)
+    return pa.table({"user": random.integers(10**9, size=rows), "clicks": clicks})
+
+
 @dataclass(frozen=True)
 class Shape:
     name: str
@@ -91,3 +136,15 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
 CTR = Shape("ctr", ctr, 3_000_000)
 MAIN_SHAPES = (CTR, Shape("wide", wide, 200_000), Shape("embedding", embedding, 160_000))
 MEGABYTE = Shape("1MB-records", blobs(1 << 20), 2_000, group_rows=25)
+
+# Nothing was tuned on these before they were first measured.
+OTHER_SHAPES = (
+    Shape("ragged", ragged, 16_000, group_rows=2_000),
+    Shape("mostly-null", mostly_null, 1_000_000),
+    Shape("2000-columns", many_columns, 10_000),
+    Shape("200kB-images", blobs(200_000), 1_500, group_rows=100),
+    Shape("text", text, 200_000, group_rows=25_000),
+    Shape("sequences", sequences, 400_000, record_type="SequenceExample"),
+    Shape("2000-files", ctr, 200_000, files=2_000),
+    Shape("one-file", ctr, 1_000_000, files=1, group_rows=1_000_000),
+)

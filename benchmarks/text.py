@@ -59,7 +59,7 @@ def _csv(random: Generator, rows: int) -> pa.Array:
     return pc.binary_join_element_wise(*cells, ",", null_handling="replace")
 
 
-def _file(name: str, rows: int) -> Path:
+def text_file(name: str, rows: int) -> Path:
     def write(folder: Path) -> None:
         with (folder / f"data.{name}").open("w") as file:
             file.write(",".join(["label", *_COUNTS, *_CATEGORIES]) + "\n" if name == "csv" else "")
@@ -105,7 +105,7 @@ def speed(settings: Settings) -> None:
         *("Ours (against the first)", "Peak memory at a tenth of the rows", "At all rows"),
     )
     for name in (name for name in _MAKERS if name in settings.shapes or not settings.shapes):
-        path, tenth = (_file(name, int(ROWS * settings.scale) // part) for part in (1, 10))
+        path, tenth = (text_file(name, int(ROWS * settings.scale) // part) for part in (1, 10))
         contenders = {
             "jar": functools.partial(_with_jar, name, path, False),
             "told": functools.partial(_with_jar, name, path, True),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyspark_tfrecords as tfr
 from benchmarks.harness import OUT, Settings, heading, peak_memory, race, row, versus
 from benchmarks.peers import GZIP, jar_write, spark
-from benchmarks.shapes import MAIN_SHAPES, MEGABYTE, Shape
+from benchmarks.shapes import MAIN_SHAPES, MEGABYTE, OTHER_SHAPES, Shape
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.spark.inputs import export_files
@@ -34,22 +34,26 @@ def hand_over(frame: Any) -> None:
     frame.mapInArrow(drop, "rows long").collect()
 
 
-def _contenders(source: str) -> dict[str, Callable[[str], object]]:
+def _contenders(shape: Shape, scale: float) -> dict[str, Callable[[str], object]]:
+    source, kind = str(shape.parquet(scale)), {"record_type": shape.record_type}
+
     def frame() -> Any:
         return spark().read.parquet(source)
 
     def data_source(out: str) -> None:
-        frame().write.format("pyspark_tfrecords").option("codec", GZIP).mode("append").save(out)
+        frame().write.format("pyspark_tfrecords").options(codec=GZIP, **kind).mode("append").save(
+            out
+        )
 
     contenders: dict[str, Callable[[str], object]] = {
-        "jar": lambda out: jar_write(frame(), out),
+        "jar": lambda out: jar_write(frame(), out, shape.record_type),
         "hand-over": lambda out: hand_over(frame()),
-        "write": lambda out: tfr.write(frame(), out),
+        "write": lambda out: tfr.write(frame(), out, **kind),
         "data source": data_source,
-        "Spark tasks": lambda out: export(source, out, on_spark=True),
-        "threads": lambda out: export(source, out),
-        "verified": lambda out: export(source, out, verify="full"),
-        "small": lambda out: export(source, out, level="small"),
+        "Spark tasks": lambda out: export(source, out, on_spark=True, **kind),
+        "threads": lambda out: export(source, out, **kind),
+        "verified": lambda out: export(source, out, verify="full", **kind),
+        "small": lambda out: export(source, out, level="small", **kind),
     }
     if spark().version.startswith("3."):
         del contenders["data source"]
@@ -64,7 +68,7 @@ def speed(settings: Settings) -> None:
         *("Verification", "`--level small`", "Its size / jar's"),
     )
     for shape in settings.among(MAIN_SHAPES):
-        t = race(_contenders(str(shape.parquet(settings.scale))), settings.rounds)
+        t = race(_contenders(shape, settings.scale), settings.rounds)
         jar = t["jar"]
         ours = ("write", "data source", "Spark tasks", "threads")
         row(
@@ -73,6 +77,22 @@ def speed(settings: Settings) -> None:
             f"{t['threads'].output_bytes / jar.output_bytes:.2f}",
             f"+{t['verified'].seconds - t['threads'].seconds:.1f} s",
             *(versus(t["small"], jar), f"{t['small'].output_bytes / jar.output_bytes:.3f}"),
+        )
+
+
+def other_shapes(settings: Settings) -> None:
+    columns = ("Jar", "Hand-over alone", "`tfr.write(df)`", "Parquet, threads", "Size / jar's")
+    heading("Export of other shapes", "Shape", *columns)
+    for shape in settings.among(OTHER_SHAPES):
+        every = _contenders(shape, settings.scale)
+        t = race(
+            {name: every[name] for name in ("jar", "hand-over", "write", "threads")},
+            settings.rounds,
+        )
+        row(
+            *(shape.name, f"{t['jar'].seconds:.1f} s", f"{t['hand-over'].seconds:.1f} s"),
+            *(versus(t[name], t["jar"]) for name in ("write", "threads")),
+            f"{t['threads'].output_bytes / t['jar'].output_bytes:.2f}",
         )
 
 
@@ -98,7 +118,7 @@ def _worker_peak(shape: Shape, scale: float, from_frame: bool) -> int:
 def memory(settings: Settings) -> None:
     heading("Peak memory of a Python worker", "Shape", "From", "A tenth of the rows", "All rows")
     spark().conf.set("spark.sql.parquet.columnarReaderBatchSize", "64")  # or the JVM runs out
-    for shape in (*MAIN_SHAPES, MEGABYTE):
+    for shape in settings.among((*MAIN_SHAPES, MEGABYTE)):
         for source in ("DataFrame", "Parquet"):
             scales = (settings.scale / 10, settings.scale)
             peaks = (_worker_peak(shape, scale, source == "DataFrame") for scale in scales)

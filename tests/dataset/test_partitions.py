@@ -34,7 +34,7 @@ def test_each_partition_is_a_whole_dataset_and_gives_its_column_back(out):
     assert read_rows(out) == days(1, 2, 2).to_pylist()
     assert read_rows(out / "dt=2027-01-01") == days(1).to_pylist()
     assert read_rows(out, features=["dt"]) == days(1, 2, 2).select(["dt"]).to_pylist()
-    assert next(iter(tfr.load(out, 3)))["dt"].numpy().tolist() == [20820, 20821, 20821]
+    assert next(iter(tfr.load(out, 3)))["dt"].numpy().tolist() == [20819, 20820, 20820]
     shutil.rmtree(out / "dt=2027-01-01")
     assert tfr.verify(out).rows_read == 2
 

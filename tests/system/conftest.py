@@ -53,7 +53,9 @@ def master(tmp_path_factory):
     node, port = ROOT / "scripts/spark-node.sh", free_port()
     url = f"spark://127.0.0.1:{port}"
     quiet = {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
-    workers = ([node, "worker", "127.0.0.1", url, tmp_path_factory.mktemp("worker")] for _ in "12")
+    # Spark runs a speculative task only on another host, so each worker has its own address.
+    hosts = ("127.0.0.1", "127.0.0.2")
+    workers = ([node, "worker", host, url, tmp_path_factory.mktemp("worker")] for host in hosts)
     with running([node, "master", "127.0.0.1", str(port)], quiet):
         wait_for_port(port)
         with running(next(workers)), running(next(workers)):

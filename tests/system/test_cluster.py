@@ -115,7 +115,7 @@ def strike_after_writing(fault):
             executor = next(p for p in psutil.Process().parents() if p.name() == "java")
             executor.send_signal(signal.SIGKILL)
         if fault == "slow":
-            time.sleep(600)
+            time.sleep(3600)
         raise RuntimeError("the task fails after writing")
     return pass_on
 

@@ -141,9 +141,12 @@ def _with_spacing_and_quoting(
 ) -> Dialect:
     separator = dialect.separator
     used = [line.rstrip("\r\n") for line in lines[:_SAMPLE_ROWS] if separator in line]
-    outside = (re.sub(r'"[^"]*"', "x", line).rstrip(separator) for line in used)
-    spaced = all(line.count(separator) == line.count(separator + " ") for line in outside)
-    dialect = replace(dialect, skip_spaces=bool(used) and spaced and separator not in "\t ")
+    outside = [re.sub(r'"[^"]*"', '"', line).rstrip(separator) for line in used]
+    tight = re.compile(rf'{re.escape(separator)}[^ "]')
+    spaced = any(separator + " " in line for line in outside) and not any(
+        map(tight.search, outside)
+    )
+    dialect = replace(dialect, skip_spaces=spaced and separator not in "\t ")
     choices = [dialect]
     if options.escape is None and dialect.quote and any(f"\\{dialect.quote}" in s for s in lines):
         choices.append(replace(dialect, escape="\\"))  # as Spark writes
@@ -216,8 +219,9 @@ def _header(file: TextFile, rows: Sequence[_Row], options: CsvOptions) -> _Row |
     above = rows[: rows.index(header)]
     if any(row.filled > max(2, width // 2) or _is_data(row.cells[0]) for row in above):
         return rows[0] if options.header or rows[0] in over_numbers else None
-    for row in over_numbers:
-        if row.line == header.end and row.cells != header.cells and len(numeric) > 1:
+    for row in body[body.index(header) + 1 :][:1]:
+        words = sum(_is_word(cell) for column, cell in enumerate(row.cells) if column in numeric)
+        if words > 1 and row.cells != header.cells and not any(map(_is_data, row.cells)):
             raise DataError(
                 f"{file.location}, line {row.line + 1} is neither header nor data: it has words "
                 "where the rows below have numbers. If it holds units or more names, delete it."

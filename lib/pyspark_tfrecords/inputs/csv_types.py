@@ -16,6 +16,7 @@ from pyspark_tfrecords.options.inputs import CsvOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.features import kind_of
 
+_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
 _DRESSED_UP = re.compile(
     r"[\u2212(]\d[\d.,]*\)?|\d[\d.,]*-|-?\d{1,3}(\s\d{3})+([.,]\d+)?|[\uff10-\uff19.\uff0e]+"
 )
@@ -242,6 +243,8 @@ def _notes(column: Column, seen: Seen, decimal: str, is_pinned: bool) -> Iterato
             yield f'column "{column.name}": cells such as NA, NULL or #N/A are read as null'
         if not is_pinned and leaf[0].type == "int64" and seen.with_mark(decimal)[1] & bits.DECIMALS:
             yield f'column "{column.name}" is int64: its numbers are whole, though written with .0'
+    elif not is_pinned and seen.word and _WITH_UNIT.fullmatch(seen.word):
+        yield f'column "{column.name}" is kept as text, since "{seen.word}" has a unit'
     elif not is_pinned and 2 * seen.numbers >= seen.values > 0:
         reason = f'"{seen.word}"' if seen.word else "numbers that look like ids"
         yield f'column "{column.name}" is mostly numbers, but is kept as text because of {reason}'

@@ -43,7 +43,9 @@ class BadRowsError(Exception):
 
 
 def _cell(array: pa.Array, row: int) -> Any:
-    if (size := array.slice(row, 1).nbytes) > _LARGEST_SHOWN and "dictionary" not in str(array.type):
+    if (size := array.slice(row, 1).nbytes) > _LARGEST_SHOWN and "dictionary" not in str(
+        array.type
+    ):
         return f"<{size:,} bytes>"
     try:
         return array[row].as_py()

@@ -20,21 +20,22 @@ from pyspark_tfrecords.records.framing import DamagedError
 from pyspark_tfrecords.records.values import Values
 from pyspark_tfrecords.records.views import BYTE_ARRAY, layout_of
 from pyspark_tfrecords.tasks import Threads
-from pyspark_tfrecords.training import tensors
 from pyspark_tfrecords.training.forms import Form, forms_of, missing_value
 from pyspark_tfrecords.training.runtime import reuse_large_blocks, tensorflow
 from pyspark_tfrecords.training.spec import parse_with
+from pyspark_tfrecords.training.tensors import Crossing
 
 
 def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
     tf = tensorflow()
     dataset, view, forms = _plan(dataset, options)
     stream = Stream(dataset.files, view.layout, options, options.cache)
+    crossing = Crossing(forms)
     size = options.batch_size or 1
     known_rows = size if options.drop_remainder else None
 
     def batch(start: Any, rows: Any, parts: Sequence[Any]) -> Any:
-        found = tensors.batch_all(forms, parts, start, tf.minimum(start + size, rows), known_rows)
+        found = crossing.batch(parts, start, tf.minimum(start + size, rows), known_rows)
         if options.spec is not None:
             found |= parse_with(options.spec, found.pop(BYTE_ARRAY.features[0].name))
         if options.label is None:
@@ -52,7 +53,7 @@ def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
         threads = None if options.spec is None else tf.data.AUTOTUNE
         return starts.map(_traced(lambda start: batch(start, rows, parts)), threads)
 
-    result = _chunks(stream, view, forms).flat_map(_traced(batches))
+    result = _chunks(stream, view, crossing).flat_map(_traced(batches))
     if stream.rows is not None:
         result = result.apply(tf.data.experimental.assert_cardinality(-(-stream.rows // size)))
     settings = tf.data.Options()
@@ -103,7 +104,7 @@ def _folder_features(view: View, rows: int) -> list[Feature]:
     ]
 
 
-def _chunks(stream: Stream, view: View, forms: Sequence[Form]) -> Any:
+def _chunks(stream: Stream, view: View, crossing: Crossing) -> Any:
     tf, epochs = tensorflow(), itertools.count()
     folder_layout = layout_of(view.folders.columns, "Example") if view.folders.columns else None
 
@@ -111,15 +112,13 @@ def _chunks(stream: Stream, view: View, forms: Sequence[Form]) -> Any:
         if folder_layout:
             values += flatten(pa.record_batch(view.folder_arrays(chunk)), folder_layout).values
         try:
-            parts = [a for pair in zip(forms, values, strict=True) for a in tensors.arrays(*pair)]
+            return np.int64(len(chunk)), *crossing.arrays(values)
         except DamagedError as error:
             raise chunk.blame(error, error.record or 0) from None
-        return np.int64(len(chunk)), *parts
 
     def generate() -> Iterator[tuple[Any, ...]]:
         reuse_large_blocks()
         return stream.read(next(epochs), finish)
 
-    parts = [(tf.int64, ()), *(part for form in forms for part in tensors.signature(form))]
-    specs = tuple(tf.TensorSpec(shape, dtype) for dtype, shape in parts)
+    specs = tf.TensorSpec((), tf.int64), *crossing.specs()
     return tf.data.Dataset.from_generator(generate, output_signature=specs).prefetch(1)
