@@ -25,7 +25,7 @@ assert sum(1 for _ in tf.data.TFRecordDataset(glob.glob(sys.argv[2] + "/part-*")
 
 def _without_statistics(source: Path, out: str) -> None:
     """There is no option for this, so they are taken out here."""
-    with mock.patch("pyspark_tfrecords.dataset.shard.statistics_of", lambda *_: None):
+    with mock.patch("pyspark_tfrecords.dataset.shard.statistics_of", lambda *_: None):  # noqa: PT008
         export(source, out)
 
 
@@ -66,7 +66,7 @@ def cold(settings: Settings) -> None:
             capture_output=True,
         )
 
-    contenders = {
+    contenders: dict[str, Callable[[str], object]] = {
         "jar": jar,
         "empty": functools.partial(ours, True),
         "kept": functools.partial(ours, False),

@@ -35,7 +35,8 @@ def hand_over(frame: Any) -> None:
 
 
 def _contenders(shape: Shape, scale: float) -> dict[str, Callable[[str], object]]:
-    source, kind = str(shape.parquet(scale)), {"record_type": shape.record_type}
+    source = str(shape.parquet(scale))
+    kind: dict[str, Any] = {"record_type": shape.record_type}
 
     def frame() -> Any:
         return spark().read.parquet(source)

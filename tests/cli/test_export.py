@@ -91,7 +91,7 @@ def test_a_name_with_glob_characters_is_taken_as_written(spark_cli, tmp_path, ou
     [
         (["--select", "lable"], 2, 'no column "lable". Did you mean label'),
         (["--where", "id >"], 2, "Syntax error"),
-        (["--select", "raise_error('bad row') AS x,id"], 1, "bad row"),
+        (["--select", "to_number(concat('x', id), '9') AS x"], 1, "INVALID_FORMAT"),
     ],
 )
 def test_sparks_errors_come_without_a_stack_trace(spark_cli, source, out, flags, status, message):

@@ -81,7 +81,7 @@ def test_dates_in_the_legacy_calendar_are_left_to_spark(spark, source, route):
     frame = spark.sql("SELECT date'1500-01-01' day, 1 n")
     spark.conf.set("spark.sql.parquet.datetimeRebaseModeInWrite", "LEGACY")
     frame.write.parquet(str(source), "overwrite")
-    spark.conf.unset("spark.sql.parquet.datetimeRebaseModeInWrite")
+    spark.conf.set("spark.sql.parquet.datetimeRebaseModeInWrite", "CORRECTED")
     assert (route(), route("n")) == ("spark", "tasks")
 
 

@@ -13,7 +13,7 @@ from pyspark_tfrecords.errors import DataError, SchemaError
 from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, Column
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.framing import Frames
-from pyspark_tfrecords.records.leaves import numbers, strings, truths
+from pyspark_tfrecords.records.leaves import numbers, strings, validity
 from pyspark_tfrecords.records.values import offsets_of
 from pyspark_tfrecords.records.xxh64 import SPARK_SEED, hash_records, hash_spans
 
@@ -98,5 +98,5 @@ def _hash_keys(piece: pa.RecordBatch, names: Sequence[str]) -> Ints:
         edges, hashed = offsets_of(sizes), codes.copy()
         hash_spans(text, edges[:-1], edges[1:], hashed)
         # Null changes nothing, as in Spark; nor does "", which CSV cannot tell from it.
-        codes = np.where(truths(keys.is_valid()) & (sizes > 0), hashed, codes)
+        codes = np.where(validity(keys) & (sizes > 0), hashed, codes)
     return codes

@@ -52,6 +52,7 @@ from pyspark_tfrecords.records.wire import (
 
 _TEXT, _STEPS = 0, 4  # in a table with a row for each pool; the other three rows are the kinds
 _POOLS = 5
+_TILE_BYTES = 1 << 17  # records are read a feature at a time, as many as stay in cache
 
 
 class MisfitError(DamagedError):
@@ -74,24 +75,27 @@ class Decoder:
         runs = list(self._scanner.scan(frames))
         cells = runs[0][1] if len(runs) == 1 else np.concatenate([c for _, c in runs], axis=1)
         lengths = np.empty(cells.shape[:2], np.int32)
-        ends = np.zeros((_POOLS, len(cells) + 1), np.int64)
+        needs = np.zeros((_POOLS, len(cells)), np.int64)
         flags = self._kinds, self._is_sequence
-        feature, record = _count(frames.data, cells, *flags, self._is_scalar, lengths, ends)
+        feature, record = _count(frames.data, cells, *flags, self._is_scalar, lengths, needs)
         if feature >= 0:
             cause = _misfit(self._features[feature], *cells[feature, record, KIND:].tolist())
             raise MisfitError(cause, frames.first + record)
-        totals = ends.sum(axis=1)
+        totals, starts = needs.sum(axis=1), needs.cumsum(axis=1) - needs
         text, sizes = np.empty(totals[_TEXT], np.uint8), np.empty(totals[BYTES], np.int32)
         floats, ints = np.empty(totals[FLOAT], np.float32), np.empty(totals[INT64], np.int64)
         steps = np.empty(totals[_STEPS], np.int32)
-        _fill(frames.data, cells, *flags, text, sizes, floats.view(np.uint8), ints, steps, ends)
-        return list(self._share_out(lengths, (text, sizes, floats, ints, steps), ends.T.tolist()))
+        ends, tile = starts.copy(), max(_TILE_BYTES * len(frames) // len(frames.bytes), 1)
+        _fill(
+            frames.data, cells, tile, *flags, text, sizes, floats.view(np.uint8), ints, steps, ends
+        )
+        return list(self._share_out(lengths, (text, sizes, floats, ints, steps), starts, ends))
 
     def _share_out(
-        self, lengths: NDArray[np.int32], pools: Sequence[NDArray[Any]], ends: list[list[int]]
+        self, lengths: CountTable, pools: Sequence[NDArray[Any]], starts: IntTable, ends: IntTable
     ) -> Iterator[Values]:
-        for number, kind in enumerate(self._kinds.tolist()):
-            start, stop = ends[number], ends[number + 1]
+        spans = zip(self._kinds.tolist(), starts.T.tolist(), ends.T.tolist(), strict=True)
+        for number, (kind, start, stop) in enumerate(spans):
             data = _TEXT if kind == BYTES else kind
             yield Values(
                 lengths[number],
@@ -199,10 +203,31 @@ def _read_feature(
     return value, text_at
 
 
+@helper
+def _read_sequence(
+    data: Bytes,
+    at: int,
+    end: int,
+    kind: int,
+    pools: tuple[OutBytes, OutCounts, OutBytes, OutInts],
+    steps: OutCounts,
+    cursors: tuple[int, int, int],
+) -> tuple[int, int, int]:
+    value, text_at, step = cursors
+    while at < end:
+        tag, start, at = get_field(data, at, end)
+        if tag == FIELD_1:
+            _, steps[step], start = survey_feature(data, start, at)
+            value, text_at = _read_feature(data, start, at, kind, pools, value, text_at)
+            step += 1
+    return value, text_at, step
+
+
 @kernel
 def _fill(
     data: Bytes,
     cells: Cells,
+    tile: int,
     kinds: Counts,
     is_sequence: Counts,
     text: OutBytes,
@@ -212,32 +237,22 @@ def _fill(
     steps: OutCounts,
     ends: IntTable,
 ) -> None:
-    """Afterwards, feature f has what lies from `ends[pool, f]` to `ends[pool, f + 1]`."""
+    """`ends[pool, feature]` begins where the feature's share of the pool does, and is moved on."""
     pools = text, sizes, floats, ints
-    for pool in range(_POOLS):
-        ends[pool, 0] = 0
-    for feature in range(len(cells)):
-        kind = kinds[feature]
-        value, text_at, step = ends[kind, feature], ends[_TEXT, feature], ends[_STEPS, feature]
-        for record in range(cells.shape[1]):
-            if cells[feature, record, LENGTH] <= 0:
-                continue
-            at, end = (
-                cells[feature, record, START] & UNSIGNED,
-                cells[feature, record, STOP] & UNSIGNED,
-            )
-            while at < end:
-                start, stop = at, end
+    for first in range(0, cells.shape[1], tile):
+        for feature in range(len(cells)):
+            kind = kinds[feature]
+            value, text_at, step = ends[kind, feature], ends[_TEXT, feature], ends[_STEPS, feature]
+            for record in range(first, min(first + tile, cells.shape[1])):
+                if cells[feature, record, LENGTH] <= 0:
+                    continue
+                at = cells[feature, record, START] & UNSIGNED
+                end = cells[feature, record, STOP] & UNSIGNED
                 if is_sequence[feature]:
-                    tag, start, stop = get_field(data, at, end)
-                    if tag != FIELD_1:
-                        at = stop
-                        continue
-                    _, steps[step], start = survey_feature(data, start, stop)
-                    step += 1
-                value, text_at = _read_feature(data, start, stop, kind, pools, value, text_at)
-                at = stop
-        for pool in range(_POOLS):
-            ends[pool, feature + 1] = ends[pool, feature]
-        ends[kind, feature + 1], ends[_TEXT, feature + 1] = value, text_at
-        ends[_STEPS, feature + 1] = step
+                    cursors = value, text_at, step
+                    value, text_at, step = _read_sequence(
+                        data, at, end, kind, pools, steps, cursors
+                    )
+                else:
+                    value, text_at = _read_feature(data, at, end, kind, pools, value, text_at)
+            ends[kind, feature], ends[_TEXT, feature], ends[_STEPS, feature] = value, text_at, step

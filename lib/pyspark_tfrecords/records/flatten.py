@@ -15,7 +15,7 @@ from pyspark_tfrecords.records import vectors
 from pyspark_tfrecords.records.columns import VECTORS, Column, to_arrow
 from pyspark_tfrecords.records.compiled import Counts, CountTable
 from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.leaves import BadValuesError, convert, numbers, refuse, truths
+from pyspark_tfrecords.records.leaves import BadValuesError, convert, numbers, refuse, validity
 from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
 
 Path = tuple[str, ...]
@@ -88,7 +88,7 @@ def _walk(
         if levels and array.null_count:
             problem = "holds a null inside an array; TFRecord lists cannot"
             remedy = f"Remove them with array_compact({path[0]}), or fill them in."
-            refuse(truths(array.is_null()), problem, remedy)
+            refuse(~validity(array), problem, remedy)
         if column.children or column.type == "struct":
             yield from _walk_children(column, array, path, levels, flat)
         elif column.type in VECTORS:
@@ -146,7 +146,7 @@ def _plain(array: pa.Array, column: Column) -> pa.Array:
 def _list_lengths(array: pa.Array) -> Counts:
     lengths = numbers(pc.list_value_length(array))
     if array.null_count:
-        lengths = np.where(truths(array.is_valid()), lengths, ABSENT)
+        lengths = np.where(validity(array), lengths, ABSENT)
     if lengths.dtype != np.int32:
         refuse(lengths >= 2**31, "holds a list over the record limit of 2 GiB", "Split the row.")
     return lengths.astype(np.int32, copy=False)
@@ -159,7 +159,7 @@ def _leaf(array: pa.Array, levels: tuple[Counts, ...]) -> Values:
         return Values(np.ones(len(array), np.int32), *convert(array))
     if array.type in (pa.string_view(), pa.binary_view()):  # which Arrow cannot filter
         array = array.cast(pa.large_binary())
-    valid = truths(array.is_valid())
+    valid = validity(array)
     try:
         return Values(valid.astype(np.int32) * 2 - 1, *convert(array.drop_null()))
     except BadValuesError as bad:

@@ -112,7 +112,8 @@ def split_frames(chunks: Iterable[bytes], first: int = 0, at_once: int = 0) -> I
             held += len(chunk)
             if held < max(needed, at_once):
                 continue
-        data = np.frombuffer(b"".join(pending), np.uint8)
+        # Unlike bytes, NumPy's large arrays get huge pages.
+        data = np.concatenate([np.frombuffer(piece, np.uint8) for piece in pending or [b""]])
         edges = np.empty(len(data) // OVERHEAD + 1, np.int64)
         count, status, needed = _find(data, edges)
         rest = data[edges[count] :].tobytes()

@@ -42,17 +42,24 @@ def numbers(array: pa.Array, dtype: Any = None) -> NDArray[Any]:
 
 def arrow_array(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
     """The reverse of `numbers`. Unlike `pa.array`, it does not import pandas, which is slow."""
-    mask = (
-        None
-        if valid is None or valid.all()
-        else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    )
     arrow = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(arrow, len(values), [mask, pa.py_buffer(values)])
+    return pa.Array.from_buffers(arrow, len(values), [bitmap(valid), pa.py_buffer(values)])
 
 
-def truths(array: pa.Array) -> NDArray[np.bool_]:
-    return numbers(array.cast(pa.uint8()), np.bool_)
+def bitmap(valid: NDArray[np.bool_] | None) -> pa.Buffer | None:
+    if valid is None or valid.all():
+        return None
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def validity(array: pa.Array) -> NDArray[np.bool_]:
+    """Straight from the bitmap: a call to Arrow's compute functions costs more than the work."""
+    if not array.null_count or array.null_count == len(array):
+        return np.full(len(array), not array.null_count)
+    packed = np.frombuffer(array.buffers()[0], np.uint8)[array.offset >> 3 :]
+    skipped = array.offset & 7
+    bits = np.unpackbits(packed, count=skipped + len(array), bitorder="little")
+    return bits[skipped:].view(np.bool_)
 
 
 def convert(array: pa.Array) -> tuple[NDArray[Any], Counts]:
@@ -62,7 +69,7 @@ def convert(array: pa.Array) -> tuple[NDArray[Any], Counts]:
         values = numbers(array)
         return _float32(values) if values.dtype.kind == "f" else _int64(values), NO_COUNTS
     if pa.types.is_boolean(arrow):
-        return truths(array).astype(np.int64), NO_COUNTS
+        return numbers(array.cast(pa.uint8())).astype(np.int64), NO_COUNTS
     if pa.types.is_decimal(arrow):
         return _decimal_float32(array) if arrow.scale else _decimal_int64(array), NO_COUNTS
     if pa.types.is_date32(arrow):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.records.columns import VECTOR_STRUCT, VECTORS, Column, to_arrow
 from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.leaves import arrow_array
+from pyspark_tfrecords.records.leaves import arrow_array, bitmap, validity
 from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
 
 _SPARSE, _DENSE = 0, 1
@@ -56,21 +56,17 @@ def _build(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Arr
         for part, child in zip(parts, column.children, strict=True)
     ]
     if column.type == "struct":
-        valid = np.logical_or.reduce([np.asarray(a.is_valid()) for a, _ in found])
+        valid = np.logical_or.reduce([validity(a) for a, _ in found])
         arrow = pa.struct(
             zip((c.name for c in column.children), (a.type for a in arrays), strict=True)
         )
-        return pa.Array.from_buffers(arrow, len(first), [_mask(valid)], children=arrays), values
+        return pa.Array.from_buffers(arrow, len(first), [bitmap(valid)], children=arrays), values
     lengths = values.steps if depth else values.lengths
     if column.type == "map":
         arrow = pa.map_(arrays[0].type, arrays[1].type)
         entries = pa.StructArray.from_arrays(arrays, fields=[arrow.key_field, arrow.item_field])
         return _lists(arrow, lengths, entries), values
     return _lists(pa.list_(first.type), lengths, first), values
-
-
-def _mask(valid: NDArray[Any]) -> pa.Buffer | None:
-    return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
 def _offsets(lengths: NDArray[Any]) -> pa.Buffer:
@@ -81,7 +77,7 @@ def _offsets(lengths: NDArray[Any]) -> pa.Buffer:
 
 
 def _lists(arrow: pa.DataType, lengths: NDArray[Any], items: pa.Array) -> pa.Array:
-    buffers = [_mask(lengths != ABSENT), _offsets(lengths)]
+    buffers = [bitmap(lengths != ABSENT), _offsets(lengths)]
     return pa.Array.from_buffers(arrow, len(lengths), buffers, children=[items])
 
 
@@ -95,7 +91,7 @@ def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
         valid = values.lengths != ABSENT
         data, sizes = (data, spread(sizes, valid)) if is_text else (spread(data, valid), sizes)
     if is_text:
-        buffers = [None if valid is None else _mask(valid), _offsets(sizes), pa.py_buffer(data)]
+        buffers = [bitmap(valid), _offsets(sizes), pa.py_buffer(data)]
         return pa.Array.from_buffers(arrow, len(sizes), buffers)
     array = arrow_array(data, valid)
     if array.type == arrow:
@@ -129,7 +125,7 @@ def _vector(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Ar
     if (built := _build(_DOUBLES, leaves, depth)) is None:
         return None
     numbers, values = built
-    rows, valid = len(numbers), np.asarray(numbers.is_valid())
+    rows, valid = len(numbers), validity(numbers)
     parts = [
         arrow_array(np.full(rows, _SPARSE if indices else _DENSE, np.int8)),
         arrow_array(np.full(rows, column.size or 0, np.int32), valid & bool(indices)),
@@ -137,4 +133,4 @@ def _vector(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Ar
         numbers,
     ]
     parts = [part.cast(field.type) for part, field in zip(parts, VECTOR_STRUCT, strict=True)]
-    return pa.Array.from_buffers(VECTOR_STRUCT, rows, [_mask(valid)], children=parts), values
+    return pa.Array.from_buffers(VECTOR_STRUCT, rows, [bitmap(valid)], children=parts), values

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.records.leaves import numbers, refuse, truths
+from pyspark_tfrecords.records.leaves import numbers, refuse, validity
 from pyspark_tfrecords.records.values import offsets_of
 
 MAX_DENSE_SIZE = 65_536
@@ -46,7 +46,7 @@ def _lists(like: pa.Array, lengths: NDArray[Any], values: NDArray[Any]) -> pa.Ar
 
 def to_dense(array: pa.StructArray, name: str) -> pa.Array:
     kind, _, _, stored = array.flatten()
-    if (_filled(kind) == 1)[truths(array.is_valid())].all():
+    if (_filled(kind) == 1)[validity(array)].all():
         return stored
     is_sparse, rows, index, values = _entries(array)
     sizes = vector_sizes(array)

@@ -19,6 +19,7 @@ _DATA_STATES = {"22", "P0"}  # the SQL standard's data exceptions, and raise_err
 _BAD_DATA = re.compile(
     r"FAILED_READ_FILE\.(PARQUET_COLUMN|CANNOT_READ_FILE_FOOTER)|CANNOT_READ_FILE_FOOTER|"
     r"MALFORMED_|INCONSISTENT_BEHAVIOR|CANNOT_MERGE|Illegal Parquet|PARQUET_TYPE|"
+    r"INVALID_FORMAT|CAST_|ARITHMETIC_OVERFLOW|DIVIDE_BY_ZERO|"  # Spark 3.5 gives no SQLSTATE
     r"FileFormatException|SchemaColumnConvertNotSupported|ParquetDecodingException"
 )
 
