@@ -36,7 +36,7 @@ test-s3: setup .venv-minio/bin/minio ## Test against a real S3 server, and fault
 	$(RUN) pytest tests/system/test_s3.py tests/system/test_faults.py $(ARGS)
 
 test-cluster: jars ## Test on a standalone master and two workers, with both engines
-	$(MAKE) dist TENSORFLOW=no
+	DIST=dist/test $(MAKE) dist TENSORFLOW=no
 	$(RUN) pytest tests/system/test_cluster.py tests/system/test_jar.py $(ARGS)
 	$(RUN) pytest tests/system/test_connect.py $(ARGS)
 

@@ -4,10 +4,11 @@
 #   build-dist.sh PINNED_VERSIONS [--no-tensorflow]
 set -euo pipefail
 
+dist=${DIST:-dist}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-rm -f dist/*.whl
-python -m build --wheel --outdir dist . >/dev/null
+rm -f "$dist"/*.whl
+python -m build --wheel --outdir "$dist" . >/dev/null
 
 python - "${2:-}" >"$work/wanted.txt" <<'PYTHON'
 import sys, tomllib
@@ -16,6 +17,6 @@ with open("pyproject.toml", "rb") as file:
     print(*(d for d in tomllib.load(file)["project"]["dependencies"] if not d.startswith(left_out)), sep="\n")
 PYTHON
 python -m pip install --quiet --no-warn-conflicts --target "$work/site" --constraint "$1" --requirement "$work/wanted.txt"
-python -m pip install --quiet --target "$work/site" --no-deps --upgrade dist/*.whl
-tar -C "$work/site" -cf - . | gzip -1 >dist/executor.tar.gz
-ls dist/*.whl dist/executor.tar.gz
+python -m pip install --quiet --target "$work/site" --no-deps --upgrade "$dist"/*.whl
+tar -C "$work/site" -cf - . | gzip -1 >"$dist"/executor.tar.gz
+ls "$dist"/*.whl "$dist"/executor.tar.gz

@@ -122,3 +122,11 @@ def test_append_takes_another_order_wider_numbers_and_untyped_nulls(out):
     seen = [(f["present"], f["min_length"], f["max_length"]) for f in manifest(out)["features"]]
     assert seen == [(2, 1, 1), (2, 0, 1), (1, 1, 1)]
     assert tfr.verify(out).rows_read == 2
+
+
+@pytest.mark.parametrize("path", ["dbfs:/out", "nowhere://host/out", "s3:///out"])
+def test_a_url_that_we_cannot_open_is_never_taken_for_a_local_folder(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tfr.UsageError):
+        tfr.write(clicks(), path)
+    assert names(tmp_path) == []

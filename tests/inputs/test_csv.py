@@ -121,6 +121,11 @@ def test_options_say_how_cells_are_read(rows_of, cells, flags, values):
     [
         ("1,2\n3,4\n", [], [{"_c0": [1], "_c1": [2]}, {"_c0": [3], "_c1": [4]}]),
         ("1,2\n", ["--input-schema", "a int, `b c` string"], [{"a": [1], "b c": [b"2"]}]),
+        (
+            "a,1\nb,x\nc,3\nd,4\n",
+            [],
+            [{"_c0": [a.encode()], "_c1": [b.encode()]} for a, b in ("a1", "bx", "c3", "d4")],
+        ),
         ("a,b\n", ["--header", "no"], [{"_c0": [b"a"], "_c1": [b"b"]}]),
         ("0,1\n5,6\n", ["--header", "yes"], [{"0": [5], "1": [6]}]),
         ("name,city\nann,rome\n", [], [{"name": [b"ann"], "city": [b"rome"]}]),
@@ -191,7 +196,7 @@ def test_the_summary_tells_of_what_was_decided(export):
 
 def test_files_are_matched_by_column_name(cli, tmp_path, out):
     (folder := tmp_path / "in").mkdir()
-    for name, text in enumerate(["", "a,b\n1,2\n", "B;A\n4;3\n", "a,b\n5,6.5\n"]):
+    for name, text in enumerate(["", "a,b", "a,b\n1,2\n", "B;A\n4;3\n", "a,b\n5,6.5\n"]):
         (folder / f"{name}.csv").write_text(text)
     assert cli("export", folder, out).status == 0
     assert examples(out) == [{"a": [1], "b": [2]}, {"a": [3], "b": [4]}, {"a": [5], "b": [6.5]}]

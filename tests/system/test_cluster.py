@@ -64,7 +64,7 @@ def test_executors_that_lack_the_package_are_found_and_the_archive_supplies_it(
     )
     shipped = [
         "--archives",
-        f"{ROOT}/dist/executor.tar.gz#site",
+        f"{ROOT}/dist/test/executor.tar.gz#site",
         "--conf",
         "spark.executorEnv.PYTHONPATH=site",
     ]

@@ -26,6 +26,8 @@ def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Ru
     problems = list(report.problems)
     for contents in overlap_io(inspect, sorted(dataset.whole, key=str)):
         problems += folder_problems(contents, named=len(dataset.whole) > 1)
+    if not (problems or report.rows_read or dataset.is_ours or options.sample):
+        problems.append(Problem("completeness", "some records", "none"))
     if not problems:
         problems += _presence_problems(dataset, findings) or _feature_problems(findings, schema)
     return replace(report, problems=tuple(problems)).raise_on_problems()
@@ -41,6 +43,8 @@ def _claims(dataset: Dataset, options: VerifyOptions) -> Iterator[Claim]:
             (file.shard.path if file.shard else file.location.name) if alone else str(file.location)
         )
         record_type, compression, rule = options.record_type, options.compression, None
+        if file.pin is None and file.location.name.endswith(".gz"):
+            compression = compression or "gzip"  # as any reader would take it to be
         if file.pin:
             record_type = dataset.manifests[file.pin.folder].record_type
             compression, rule = compression or file.pin.compression, rules[file.pin.folder]

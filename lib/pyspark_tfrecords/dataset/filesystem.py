@@ -13,7 +13,9 @@ from pyspark_tfrecords.errors import UsageError
 PathLike = str | os.PathLike[str]
 Settings = Callable[[str], str | None]  # looks up a Hadoop setting
 
-_URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?P<authority>[^/]*)(?P<path>.*)", re.S)
+_URL = re.compile(
+    r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+):(//(?P<authority>[^/]*)|(?=/))(?P<path>.*)", re.S
+)
 
 
 def locate(path: PathLike | Location, settings: Settings = lambda _: None) -> Location:
@@ -32,7 +34,7 @@ def locate(path: PathLike | Location, settings: Settings = lambda _: None) -> Lo
         if not text.startswith("/"):
             raise UsageError(f'"{text}" is a relative path on {default}. Give the whole path.')
         return locate(default.rstrip("/") + text, settings)
-    scheme, authority = url["scheme"].lower(), url["authority"]
+    scheme, authority = url["scheme"].lower(), url["authority"] or ""
     if re.match(r"[^/:@]*:[^@]*@", authority + url["path"] * scheme.startswith("s3")):
         raise UsageError(
             f"a {scheme}:// path may not hold credentials, which would end up in logs. "

@@ -54,9 +54,6 @@ class Location:
     def canonical(self) -> str:
         return str(self)
 
-    def contains(self, other: "Location") -> bool:
-        return f"{other.canonical()}/".startswith(f"{self.canonical().rstrip('/')}/")
-
     def stat(self) -> Entry | None:
         return _entry(self.filesystem.get_file_info(self.path))
 

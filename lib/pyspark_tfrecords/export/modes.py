@@ -10,8 +10,10 @@ from pyspark_tfrecords.options.output import WriteOptions
 
 
 def check_apart(output: Location, inputs: Sequence[Location]) -> None:
+    ours = output.canonical().rstrip("/") + "/"
     for location in inputs:
-        if output.contains(location) or location.contains(output):
+        theirs = location.canonical().rstrip("/") + "/"
+        if ours.startswith(theirs) or theirs.startswith(ours):
             raise UsageError(
                 f"the output {output} overlaps the input {location}. Write to another folder."
             )

@@ -128,7 +128,8 @@ def _sniff_all(files: Sequence[TextFile], options: CsvOptions) -> list[Sniffed]:
         return []
 
     def like_first(file: TextFile) -> Sniffed | None:
-        if next(file.chunks(file.start, len(first.preamble) + 4), b"").startswith(first.preamble):
+        head = next(file.chunks(file.start, len(first.preamble) + 4), b"")
+        if head.startswith(first.preamble) and first.preamble[-1:] in b"\r\n":
             start, line = file.start + len(first.preamble), first.file.first_line
             return first._replace(file=replace(file, start=start, first_line=line), notes=[])
         return sniff(file, options)

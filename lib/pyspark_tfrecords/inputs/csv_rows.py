@@ -62,7 +62,7 @@ class Table:
     ) -> tuple[pa.Table, TextRows]:
         """The wanted columns as text, and the rows that they came from: those that are sound."""
         flawed = np.flatnonzero(rows.table[:, FLAW]).tolist()
-        remedy = "Double the quotes inside quotes, or use --quote none."
+        remedy = "Double the quotes inside quotes, or use --quote none or the option escape."
         causes = dict.fromkeys(flawed, f"text follows a closing quote. {remedy}")
         sound = np.flatnonzero(rows.table[:, FLAW] == 0)
 

@@ -105,13 +105,11 @@ def _width(rows: Sequence[_Row]) -> int:
 
 
 def _dialect(lines: Sequence[str], options: CsvOptions) -> Dialect:
-    """The sniffer's guess counts where the rows bear it out: titles and ragged rows mislead it."""
-    guess = csv.excel()
-    sample = "".join(line[:1000].rstrip("\r\n") + "\n" for line in lines[:40])[
-        -_SNIFFED_CHARACTERS:
-    ]
+    """The one that gives the most regular table: titles and ragged rows mislead the sniffer."""
+    guess: type[csv.Dialect] = csv.excel
+    sample = "".join(line[:1000].rstrip("\r\n") + "\n" for line in lines[:40])
     with suppress(csv.Error):
-        guess = csv.Sniffer().sniff(sample, options.separator or _SEPARATORS)()  # type: ignore[assignment]
+        guess = csv.Sniffer().sniff(sample[-_SNIFFED_CHARACTERS:], options.separator or _SEPARATORS)
     quote = '"' if options.quote is None else options.quote
     escape = "" if options.escape == quote else options.escape or ""
     base = Dialect(",", quote, escape, options.comment or "")
@@ -198,18 +196,8 @@ def _header(file: TextFile, rows: Sequence[_Row], options: CsvOptions) -> _Row |
     body = list(itertools.dropwhile(lambda row: len(row.cells) != width, rows))
     wordy = list(itertools.takewhile(lambda r: not any(map(_is_data, r.cells)), body))
     numeric = _numeric_columns(body[len(wordy) :])
-    if not numeric:  # all text, so only a lone cell is surely a title
-        header = next(
-            (row for row in rows if row.filled > 1 or (width < 3 and len(row.cells) == width)),
-            rows[0],
-        )
-        repeats = any(
-            a and a == b
-            for r in rows
-            if r.cells != header.cells
-            for a, b in zip(header.cells, r.cells, strict=False)
-        )
-        return None if repeats and not options.header else header
+    if not numeric:
+        return _header_over_text(rows, width, options)
     over_numbers = [row for row in body[:10] if _names_columns(row, numeric)]
     if not over_numbers:
         if not options.header:
@@ -217,7 +205,7 @@ def _header(file: TextFile, rows: Sequence[_Row], options: CsvOptions) -> _Row |
         return rows[0] if options.header else None
     header = max(over_numbers, key=lambda row: row.filled)
     above = rows[: rows.index(header)]
-    if any(row.filled > max(2, width // 2) or _is_data(row.cells[0]) for row in above):
+    if not all(_could_be_title(row, width) for row in above):
         return rows[0] if options.header or rows[0] in over_numbers else None
     for row in body[body.index(header) + 1 :][:1]:
         words = sum(_is_word(cell) for column, cell in enumerate(row.cells) if column in numeric)
@@ -227,6 +215,25 @@ def _header(file: TextFile, rows: Sequence[_Row], options: CsvOptions) -> _Row |
                 "where the rows below have numbers. If it holds units or more names, delete it."
             )
     return header
+
+
+def _header_over_text(rows: Sequence[_Row], width: int, options: CsvOptions) -> _Row | None:
+    """With no numbers to go by, only a lone cell is a title, and a name does not recur below."""
+    untitled = (row for row in rows if row.filled > 1 or len(row.cells) == width < 3)
+    header = next(untitled, rows[0])
+    others = (row.cells for row in rows if row.cells != header.cells)
+    recurs = any(
+        a and a == b for cells in others for a, b in zip(header.cells, cells, strict=False)
+    )
+    return None if recurs and not options.header else header
+
+
+def _could_be_title(row: _Row, width: int) -> bool:
+    """As "Clicks" and "Exported:,2027-01-02" could, but not "ann,1" above two columns."""
+    if _is_data(row.cells[0]) or row.filled > max(2, width // 2):
+        return False
+    fills_table = len(row.cells) == width and 2 * row.filled > width
+    return row.cells[0].endswith(":") or not (fills_table and any(map(_is_data, row.cells)))
 
 
 def _names_columns(row: _Row, numeric: set[int]) -> bool:

@@ -30,6 +30,7 @@ from pyspark_tfrecords.records.compiled import Bytes, Ints, IntTable
 from pyspark_tfrecords.tasks import Runner, checkpoint, progress
 
 _TO_THE_END = 2**62
+_MOST_CELLS = 1 << 23
 _MOST_ROWS = 1 << 15
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -250,11 +251,13 @@ def text_source(
 ) -> Source:
     folders = text.folders.without(columns)
     columns = (*columns, *folders.columns)
+    # Short rows with many possible keys would otherwise make a vast table of nulls.
+    step = max(_MOST_CELLS // max(sum(1 for column in columns for _ in column.walk()), 1), 1)
 
     def cut(parts: int) -> list[Part]:
         runs = share_out([segment.rows for segment in segments], parts, lambda _: True)
         spans = ([(segments[item], start, stop) for item, start, stop in run] for run in runs)
-        return [functools.partial(_read, splitter, parse, folders, run) for run in spans]
+        return [functools.partial(_read, splitter, parse, folders, step, run) for run in spans]
 
     size = sum(segment.end - segment.start for segment in segments)
     return Source(tuple(columns), size, max(1, len(segments) * MAX_PARTS_PER_STREAM), cut, notes)
@@ -264,6 +267,7 @@ def _read(
     splitter: SplitterFor,
     parse: Parser,
     folders: FolderColumns,
+    step: int,
     run: list[tuple[Segment, int, int]],
     rejects: Rejects,
 ) -> Iterator[pa.RecordBatch]:
@@ -272,13 +276,12 @@ def _read(
         try:
             for rows in segment.read(splitter(segment.file)):
                 first = segment.rows - len(rows)
-                if segment.rows > start:
+                for at in range(max(start - first, 0), min(stop - first, len(rows)), step):
                     batch, lines = parse(
-                        rows.take(slice(max(start - first, 0), stop - first)), rejects
+                        rows.take(slice(at, min(at + step, stop - first))), rejects
                     )
-                    rejects.came_from(
-                        len(lines), functools.partial(_place, segment.file, lines.copy())
-                    )
+                    places = functools.partial(_place, segment.file, lines.copy())
+                    rejects.came_from(len(lines), places)
                     yield folders.add_to(batch, segment.file.location)
                 if segment.rows >= stop and stop < surveyed.rows:
                     break

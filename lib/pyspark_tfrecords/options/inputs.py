@@ -96,6 +96,12 @@ class CsvOptions(CsvFlags):
     decimal: str | None = option(None, choice(Literal[".", ","]), "The decimal mark.")
     date_format: str | None = option(None, Value("FORMAT", str), "As for strptime: %d/%m/%Y.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        quote = '"' if self.quote is None else self.quote
+        if self.separator and self.separator in (quote, self.escape):
+            raise UsageError("the separator cannot also be the quote or the escape.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class InputOptions(CsvFlags, LibsvmFlags):

@@ -37,7 +37,7 @@ def _widen(stored: Column, added: Column, name: str) -> Column:
     if stored.type == added.type and stored.children:
         return replace(stored, children=widen(stored.children, added.children, f"{name}."))
     if stored.type in VECTORS and added.type in VECTORS and stored.sparse == added.sparse:
-        return stored
+        return replace(stored, size=max(stored.size or 0, added.size or 0))
     kind = kind_of(stored)
     units = {"timestamp" in c.type if c.type in _TIMES else None for c in (stored, added)}
     if kind and kind == kind_of(added) and stored.type != "null" and len(units) == 1:

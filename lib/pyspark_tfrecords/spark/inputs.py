@@ -53,52 +53,47 @@ def open_rows(
     stored: Sequence[Column],
 ) -> Rows:
     """`stored` are the columns of the dataset that is being appended to."""
-    selection, unexported = Selection.parse(options.select).including(
-        (*writing.partition_by, *writing.split_by)
-    )
+    keys = (*writing.partition_by, *writing.split_by)
+    selection, unexported = Selection.parse(options.select).including(keys)
     if options.table and (paths or options.sql):
         raise UsageError("--table is the whole input. Give no INPUT and no --sql with it.")
-    if not (paths or options.table or options.sql):
-        raise UsageError("give an INPUT and an OUTPUT, or --table or --sql and an OUTPUT.")
-    found = find_input([cluster.locate(path) for path in paths], options) if paths else None
-    needs_spark = bool(options.where or options.sql or writing.shuffle or writing.engine == "jar")
-    opened: Source | DataFrame | None = None
-    if found and found.format in TEXT_FORMATS:
-        wanted = Selection() if options.where or options.sql else selection
+    if not paths:
+        if not (options.table or options.sql):
+            raise UsageError("give an INPUT and an OUTPUT, or --table or --sql and an OUTPUT.")
+        options.for_reader(Options, "table")
+        return replace(_query(None, options, writing, selection, cluster), unexported=unexported)
+    found = find_input([cluster.locate(path) for path in paths], options)
+    is_query = bool(options.where or options.sql)
+    needs_spark = is_query or writing.shuffle or writing.engine == "jar"
+    opened: Source | DataFrame
+    if found.format in TEXT_FORMATS:
+        wanted = Selection() if is_query else selection
         opened = text_files_source(found, options, stored, cluster.runner(), wanted)
     else:
-        options.for_reader(Options, found.format if found else "table")
-        opened = (
-            _open_columnar(found, options, None if needs_spark else selection, cluster)
-            if found
-            else None
-        )
+        opened = _open_columnar(found, options, None if needs_spark else selection, cluster)
     if (
-        found
-        and isinstance(opened, Source)
+        isinstance(opened, Source)
         and not needs_spark
         and (picks := selection.resolve(opened.columns))
     ):
         return SourceRows(project(opened, picks), cluster.runner(), found.roots, unexported)
     rows = _query(opened, options, writing, selection, cluster)
-    return replace(rows, locations=found.roots if found else rows.locations, unexported=unexported)
+    return replace(rows, locations=found.roots, unexported=unexported)
 
 
 def _open_columnar(
     found: InputFiles, options: InputOptions, picks_only: Selection | None, cluster: Cluster
 ) -> "Source | DataFrame":
-    """Spark's reader is the better one for a query, unless it cannot reach the files."""
+    """`picks_only` is None if the rows have to pass through Spark anyway."""
+    options.for_reader(Options, found.format)
     is_parquet = found.format == "parquet" and not options.input_option
     listed_alike = found.is_flat and not (found.roots[0] / STREAM_LOG).stat()
     if is_parquet and listed_alike:
         files = [file for file, size in found.files if size]
-        if picks_only and (source := parquet_source(files, picks_only)):
-            return source
-        if (
-            found.roots[0].prefix
-            and cluster.is_embedded
-            and (source := parquet_source(files, Selection()))
-        ):
+        source = parquet_source(files, picks_only) if picks_only else None
+        if source is None and found.roots[0].prefix and cluster.is_embedded:
+            source = parquet_source(files, Selection())  # that Spark cannot reach object stores
+        if source:
             return source
     frame = _read_with_spark(found, options, cluster)
     direct = is_parquet and not listed_alike and picks_only and _direct(frame, picks_only, cluster)

@@ -1,6 +1,7 @@
 """Writing a DataFrame: Spark hands each partition to the shard writer as Arrow batches."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -74,15 +75,14 @@ def write_partition(plan: Plan, names: list[str], batches: Batches) -> TaskRepor
 
 def input_files(frame: DataFrame, cluster: Cluster) -> list[Location]:
     """The files that a DataFrame reads, on the filesystems that we can reach too."""
-    folders: dict[str, Location | None] = {}
-    files = []
-    for url in frame.inputFiles():
-        folder, _, name = unquote(url).rpartition("/")
-        if folder not in folders:
-            try:
-                folders[folder] = cluster.locate(f"{folder}/")
-            except (UsageError, OSError):
-                folders[folder] = None
-        if location := folders[folder]:
-            files.append(location / name)
+
+    @functools.cache
+    def top(url: str) -> Location | None:
+        try:
+            return cluster.locate(url)
+        except (UsageError, OSError):
+            return None
+
+    parts = (re.fullmatch(r"(\w+:(?://[^/]*)?/)(.*)", url, re.S) for url in frame.inputFiles())
+    files = (root / unquote(part[2]) for part in parts if part and (root := top(part[1])))
     return sorted(files, key=str)
