@@ -104,7 +104,7 @@ class CsvOptions(CsvFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions(CsvFlags, LibsvmFlags):
+class _AnyInput(Options):
     format: InputFormat | None = option(
         None,
         choice(InputFormat, tsv="csv", jsonl="json", libffm="libsvm"),
@@ -122,6 +122,9 @@ class InputOptions(CsvFlags, LibsvmFlags):
         None, Value("K=V", _settings, repeats=True), "A further setting for the reader."
     )
 
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions(CsvFlags, LibsvmFlags, _AnyInput):
     def for_reader(self, reader: type[AnyOptions], name: str) -> AnyOptions:
         """The reader's own options. A flag that it does not have is refused, not ignored."""
         known = {field.name for field in dataclasses.fields(reader)}
