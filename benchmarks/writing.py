@@ -104,7 +104,8 @@ def _workers() -> list[psutil.Process]:
 
 def _worker_peak(shape: Shape, scale: float, from_frame: bool) -> int:
     source = str(shape.parquet(scale))
-    for worker in _workers():  # Spark reuses workers, and with them their memory
+    # Spark reuses workers, and with them their memory. 3.5 would reuse even a dead one.
+    for worker in [] if spark().version.startswith("3.") else _workers():
         if "python" in worker.parent().name():  # type: ignore[union-attr]
             worker.terminate()
     time.sleep(1)
