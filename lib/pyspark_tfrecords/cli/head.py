@@ -71,9 +71,8 @@ def _layout(
 ) -> Layout:
     if options.record_type == "ByteArray":
         return BYTE_ARRAY
-    stored = profile(dataset, options, Threads()).layout if dataset.is_ours else None
-    if stored and trust_manifest:
-        return stored
+    if trust_manifest and dataset.is_ours:
+        return profile(dataset, options, Threads()).layout
     seen = []
     for file, frames in runs:
         with blaming(file):

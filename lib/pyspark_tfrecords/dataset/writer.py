@@ -102,11 +102,8 @@ class TaskWriter:
         places, partitions = self._routing.partitions(piece)
         split_places, splits = self._routing.splits(piece, frames)
         admitted = self._admit(partitions)
-        if len(
-            waiting := np.flatnonzero(~np.isin(places, admitted))
-            if len(admitted) < len(partitions)
-            else ()
-        ):
+        if len(admitted) < len(partitions):
+            waiting = np.flatnonzero(~np.isin(places, admitted))
             self._spill = self._spill or Spill()
             self._spill.add(piece.take(waiting), places[waiting], partitions)
         for place in admitted:

@@ -111,12 +111,9 @@ class Partitioned:
         if isinstance(root, Root) and [c.name.lower() for c in root.partition_columns] == names:
             return root
         if root:
-            by = (
-                ",".join(column.name for column in root.partition_columns)
-                if isinstance(root, Root)
-                else ""
-            )
-            state = f"partitioned by {by}" if by else "a dataset with no partitions"
+            state = "a dataset with no partitions"
+            if isinstance(root, Root):
+                state = f"partitioned by {','.join(c.name for c in root.partition_columns)}"
             raise OutputExistsError(f"{self.folder} is {state}. Write to another folder.")
         prefix = folder_name(names[0], "x")[:-1].lower()
         visible = (name for name, _ in self.folder.entries() if not naming.is_hidden(name))

@@ -29,6 +29,7 @@ from pyspark_tfrecords.records.compiled import (
 from pyspark_tfrecords.records.leaves import arrow_array, strings
 from pyspark_tfrecords.records.machine import copy, load8
 from pyspark_tfrecords.records.values import offsets_of
+from pyspark_tfrecords.records.wire import INT64_MAX
 
 # Null only in a column that is not text: "NA" is also Namibia.
 NULL_MARKERS = (
@@ -53,7 +54,6 @@ WITH_COMMA = 8  # the shift
 
 COMMA, OPEN, CLOSE, _E = b",[]e"
 _NOT_A_NUMBER = 0
-_INT64_MAX = 2**63 - 1
 
 
 def _packed(*words: str) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
@@ -103,7 +103,7 @@ def _number(data: Bytes, start: int, stop: int, point: int, group: int) -> tuple
     while at < stop:
         if is_digit(data, at, stop):
             digit = load8(data, at) - ZERO
-            fits &= digits < 18 or value <= (_INT64_MAX - digit) // 10
+            fits &= digits < 18 or value <= (INT64_MAX - digit) // 10
             value, digits, run = value * 10 + digit, digits + 1, run + 1
         elif load8(data, at) == group and (run == 3 or (0 < run == digits < 3)):
             traits, run = GROUPED, 0

@@ -24,10 +24,10 @@ from pyspark_tfrecords.records.compiled import (
     kernel,
 )
 from pyspark_tfrecords.records.machine import load8, load32
+from pyspark_tfrecords.records.wire import INT64_MAX
 
 COLON, COMMA, HASH = b":,#"
 _QID = int.from_bytes(b"qid:", "little")
-_INT64_MAX = 2**63 - 1
 
 # What a line is like: the columns of `survey`'s counts.
 LINES, LISTS, WEIGHTS, QIDS, PAIRS, TRIPLES, FRACTIONS, LARGE = range(8)
@@ -192,7 +192,7 @@ def parse(
                 index, at = _read_key(data, at, stop)
             if at == FAILED:
                 fault = BAD_FEATURE
-            elif index < -offset or (offset > 0 and index > _INT64_MAX - offset):
+            elif index < -offset or (offset > 0 and index > INT64_MAX - offset):
                 fault = BAD_INDEX
             else:
                 indices[feature] = index + offset

@@ -4,13 +4,13 @@ import numpy as np
 
 from pyspark_tfrecords.records.compiled import Bytes, helper
 from pyspark_tfrecords.records.machine import bits_of, load8
+from pyspark_tfrecords.records.wire import INT64_MAX
 
 PLUS, MINUS, POINT, ZERO = b"+-.0"
 LOWER_CASE = 0x20  # the bit that makes an ASCII letter lower case
 FAILED = -1
 
 _E = ord("e")
-_INT64_MAX = 2**63 - 1
 _MAX_DIGITS = 10**17  # another digit still fits in int64
 _EXACT_POWERS = 22
 _POWERS = np.array([float(f"1e{power}") for power in range(65)])
@@ -34,7 +34,7 @@ def read_digits(data: Bytes, at: int, stop: int) -> tuple[int, int]:
     value, start = 0, at
     while is_digit(data, at, stop):
         digit = load8(data, at) - ZERO
-        if value >= _MAX_DIGITS and value > (_INT64_MAX - digit) // 10:
+        if value >= _MAX_DIGITS and value > (INT64_MAX - digit) // 10:
             return 0, FAILED
         value = value * 10 + digit
         at += 1

@@ -65,6 +65,9 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{self.type}<{inner}>" if inner else self.type
 
 
+VECTOR_VALUES = Column("", "array", (Column("element", "float64"),))
+
+
 def check_depth(name: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise SchemaError(f'"{name}" is nested more than {MAX_DEPTH} levels deep. Flatten it.')

@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.records import vectors
-from pyspark_tfrecords.records.columns import VECTORS, Column, to_arrow
+from pyspark_tfrecords.records.columns import VECTOR_VALUES, VECTORS, Column, to_arrow
 from pyspark_tfrecords.records.compiled import Counts, CountTable
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.leaves import BadValuesError, convert, numbers, refuse, validity
 from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
 
 Path = tuple[str, ...]
-_DOUBLES = Column("", "array", (Column("element", "float64"),))
 _LONGS = Column("", "array", (Column("element", "int64"),))
 _LARGEST_SHOWN = 1 << 20
 _brief = reprlib.Repr()
@@ -94,10 +93,14 @@ def _walk(
         elif column.type in VECTORS:
             flat.vector_sizes[path] = int(vectors.vector_sizes(array).max(initial=0))
             if column.sparse:
-                for part, lists in zip((_LONGS, _DOUBLES), vectors.to_sparse(array), strict=True):
+                for part, lists in zip(
+                    (_LONGS, VECTOR_VALUES), vectors.to_sparse(array), strict=True
+                ):
                     yield from _walk(part, lists, path, levels, flat)
             else:
-                yield from _walk(_DOUBLES, vectors.to_dense(array, path[0]), path, levels, flat)
+                yield from _walk(
+                    VECTOR_VALUES, vectors.to_dense(array, path[0]), path, levels, flat
+                )
         elif column.type != "null" or levels:
             yield _leaf(array, levels)
     except BadValuesError as bad:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pyspark_tfrecords.records.compiled import Counts
 from pyspark_tfrecords.records.framing import MAX_RECORD_BYTES
 from pyspark_tfrecords.records.values import NO_COUNTS
+from pyspark_tfrecords.records.wire import INT64_MAX
 
-_INT64_MAX = 2**63 - 1
 _MICROSECONDS = {"s": 1_000_000, "ms": 1_000, "us": 1}
 _OUT_OF_RANGE = "holds a number outside the range of int64", "Cast the column to string."
 _DTYPES = {
@@ -83,7 +83,7 @@ def convert(array: pa.Array) -> tuple[NDArray[Any], Counts]:
 
 def _int64(values: NDArray[Any]) -> NDArray[np.int64]:
     if values.dtype == np.uint64:
-        refuse(values > _INT64_MAX, *_OUT_OF_RANGE)
+        refuse(values > INT64_MAX, *_OUT_OF_RANGE)
     return values.astype(np.int64, copy=False)
 
 
@@ -124,7 +124,7 @@ def _microseconds(values: NDArray[np.int64], unit: str) -> NDArray[np.int64]:
         return values // 1000
     if (factor := _MICROSECONDS[unit]) == 1:
         return values
-    refuse((values > _INT64_MAX // factor) | (values < -(_INT64_MAX // factor)), *_OUT_OF_RANGE)
+    refuse((values > INT64_MAX // factor) | (values < -(INT64_MAX // factor)), *_OUT_OF_RANGE)
     return values * factor
 
 

@@ -13,13 +13,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.records.columns import VECTOR_STRUCT, VECTORS, Column, to_arrow
+from pyspark_tfrecords.records.columns import (
+    VECTOR_STRUCT,
+    VECTOR_VALUES,
+    VECTORS,
+    Column,
+    to_arrow,
+)
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.leaves import arrow_array, bitmap, validity
 from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
 
 _SPARSE, _DENSE = 0, 1
-_DOUBLES = Column("", "array", (Column("element", "float64"),))
 _INDICES = Column("", "array", (Column("element", "int32"),))
 
 
@@ -122,7 +127,7 @@ def _decimals(array: pa.Array, arrow: pa.DataType) -> pa.Array:
 
 def _vector(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Array, Values] | None:
     indices = _build(_INDICES, leaves, depth) if column.sparse else None
-    if (built := _build(_DOUBLES, leaves, depth)) is None:
+    if (built := _build(VECTOR_VALUES, leaves, depth)) is None:
         return None
     numbers, values = built
     rows, valid = len(numbers), validity(numbers)
