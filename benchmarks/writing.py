@@ -14,7 +14,7 @@ from benchmarks.peers import GZIP, jar_write, spark
 from benchmarks.shapes import MAIN_SHAPES, MEGABYTE, OTHER_SHAPES, Shape
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.spark.inputs import export_files
+from pyspark_tfrecords.spark.exports import export_files
 from pyspark_tfrecords.spark.session import Cluster
 
 

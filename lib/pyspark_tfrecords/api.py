@@ -36,24 +36,9 @@ def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Ma
     `verify` is "none" unless given. Returns the dataset's manifest; None only when the mode
     "ignore" finds a folder that has none.
     """
-    from pyspark_tfrecords.export.job import run_export
-    from pyspark_tfrecords.export.modes import check_apart
-    from pyspark_tfrecords.export.rows import Rows, SourceRows
-    from pyspark_tfrecords.inputs.memory import memory_source
-    from pyspark_tfrecords.spark.inputs import frame_rows
+    from pyspark_tfrecords.spark.exports import export_data
 
-    parsed = WriteOptions.parse({"mode": mode, **options})
-    is_frame = hasattr(type(data), "mapInArrow")
-    cluster = Cluster(data.sparkSession if is_frame else None)
-    rows: Rows
-    if is_frame:
-        rows = frame_rows(data, parsed, cluster)
-    elif parsed.engine == "jar":
-        raise UsageError("the jar engine needs a Spark DataFrame. Use the native engine.")
-    else:
-        rows = SourceRows(memory_source(data, parsed.seed if parsed.shuffle else None), Threads())
-    check_apart(cluster.locate(path), rows.locations)
-    return run_export(lambda _: rows, path, parsed, cluster.locate, cluster.verifier()).manifest
+    return export_data(data, path, WriteOptions.parse({"mode": mode, **options})).manifest
 
 
 def verify(path: Paths, *, spark: "SparkSession | None" = None, **options: Any) -> "Report":

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -155,3 +156,11 @@ def test_the_report_is_written_on_success_and_on_any_failure(cli, out, tmp_path)
         == ("failed", False)
     )
     assert report(out / "_SUCCESS/x") == ("failed", True)
+
+
+def test_a_published_run_is_skipped_even_if_its_baseline_is_gone(tmp_path, out):
+    rows, baseline = pa.table({"id": [1, 2]}), tmp_path / "yesterday"
+    tfr.write(rows, baseline)
+    first = tfr.write(rows, out, "append", run_id="today", baseline=baseline)
+    shutil.rmtree(baseline)
+    assert tfr.write(rows, out, "append", run_id="today", baseline=baseline) == first

@@ -30,7 +30,8 @@ def route(spark, spark_cli, source, tmp_path):
     def compare(select=None):
         frame = spark.read.option("mergeSchema", True).parquet(str(source))
         ours, theirs = tmp_path / "ours", tmp_path / "theirs"
-        tfr.write(frame.selectExpr(*select.split(",")) if select else frame, theirs, "overwrite")
+        picked = frame.selectExpr(*select.split(",")) if select else frame
+        tfr.write(picked.repartition(1), theirs, "overwrite")  # which only Spark can do
         flags = ["--select", select] if select else []
         result = spark_cli("export", source, ours, "--mode", "overwrite", *flags)
         assert result.status == 0, result.stderr
@@ -91,9 +92,10 @@ def test_files_with_different_columns_are_merged_by_spark(source, route):
     assert route() == "spark"
 
 
-def test_partition_folders_go_through_spark_only_when_their_column_is_wanted(source, route):
+def test_partition_folders_give_their_columns_to_the_tasks(source, route):
     pq.write_to_dataset(clicks(20), source, ["label"])
-    assert (route(), route("id,label"), route("id,index")) == ("spark", "spark", "tasks")
+    assert (route(), route("id,label"), route("id,index")) == ("tasks", "tasks", "tasks")
+    assert route("label") == "spark"
 
 
 def test_hidden_files_are_skipped_and_expressions_go_to_spark(source, route):

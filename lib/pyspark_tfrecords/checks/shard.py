@@ -24,9 +24,9 @@ from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature
 from pyspark_tfrecords.records.framing import HEADER, DamagedError, split_frames
 from pyspark_tfrecords.records.scan import NotExampleError, Scanner
-from pyspark_tfrecords.records.statistics import Statistics, merge_statistics
 from pyspark_tfrecords.records.survey import Survey, key_of
-from pyspark_tfrecords.records.values import Digest, statistics_of
+from pyspark_tfrecords.records.tally import Summaries
+from pyspark_tfrecords.records.values import Digest, most_rows
 from pyspark_tfrecords.tasks import checkpoint
 
 _BATCH_BYTES = 4 << 20
@@ -128,7 +128,7 @@ def _check_bytes(file: Location, claim: Claim, found: Finding) -> None:
 
 
 def _check_records(data: Iterator[bytes], claim: Claim, found: Finding) -> None:
-    scanner = Scanner((key_of(rule.feature) for rule in claim.rules or ()), discover=True)
+    scanner = Scanner(key_of(rule.feature) for rule in claim.rules or ())
     survey, checker = Survey(scanner.keys), RuleChecker(claim.rules or ())
     broken: dict[str | None, Problem] = {}
     for frames in split_frames(data):
@@ -136,7 +136,7 @@ def _check_records(data: Iterator[bytes], claim: Claim, found: Finding) -> None:
         found.rows += len(frames)
         found.uncompressed_bytes += len(frames.bytes)
         found.largest_record = max(found.largest_record, int(np.diff(frames.edges).max()))
-        for run, cells in scanner.scan(frames) if claim.record_type != "ByteArray" else ():
+        for run, cells in scanner.discover(frames) if claim.record_type != "ByteArray" else ():
             survey.add(cells)
             if claim.rules is not None:
                 for problem in checker.problems(cells, scanner.keys, run.first):
@@ -155,9 +155,11 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
     batch_rows = min(
         batch_bytes * found.rows // max(found.uncompressed_bytes, 1),
         _WORST_BATCH_BYTES // found.largest_record,
+        most_rows(len(features)),
     )
     digests = [Digest() for _ in claim.digests or ()]
-    statistics: dict[str, Statistics | None] = {}
+    summarised = [replace(f, statistics=None) for f in features] if claim.wants_statistics else []
+    summaries = Summaries(summarised)
     rows = 0
     try:
         for count, parsed in read_with_tensorflow(
@@ -167,15 +169,12 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
             rows += count
             for digest, values in zip(digests, parsed, strict=False):
                 digest.add(values)
-            for feature, values in zip(
-                features if claim.wants_statistics else (), parsed, strict=False
-            ):
-                seen = statistics_of(feature, values)
-                statistics[feature.name] = merge_statistics(statistics.get(feature.name), seen)
+            summaries.add(parsed)
     except DamagedError as error:
         actual = f"at or after record {rows}, it says: {error.cause}"
         found.problems.append(Problem("schema", "TensorFlow parses every record", actual))
         return
+    statistics = {feature.name: feature.statistics for feature in summaries.onto(summarised)}
     found.features = tuple(replace(f, statistics=statistics.get(f.name)) for f in found.features)
     found.compare("completeness", found.rows, rows, "{:,} records read by TensorFlow")
     for feature, expected, digest in zip(features, claim.digests or (), digests, strict=False):

@@ -76,7 +76,7 @@ def _layout(
     seen = []
     for file, frames in runs:
         with blaming(file):
-            seen.append(survey_frames(frames, Scanner(discover=True), options.features))
+            seen.append(survey_frames(frames, Scanner(), options.features))
     return inferred_layout(seen)
 
 

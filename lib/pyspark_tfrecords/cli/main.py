@@ -77,7 +77,7 @@ def export(
     started = time.monotonic()
     reading, writing = take(InputOptions, given), take(WriteOptions, given)
     with _job(master, verbose, as_json) as cluster:
-        from pyspark_tfrecords.spark.inputs import export_files
+        from pyspark_tfrecords.spark.exports import export_files
 
         summary = export_files(inputs, output, reading, writing, cluster)
     summary.seconds = round(time.monotonic() - started, 3)

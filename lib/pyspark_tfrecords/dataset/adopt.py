@@ -5,13 +5,14 @@ import numpy as np
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Block, Shard
 from pyspark_tfrecords.dataset.reader import blaming, compression_of, read_file
-from pyspark_tfrecords.dataset.shard import BLOCK_BYTES, StagedShard, Tally
+from pyspark_tfrecords.dataset.shard import BLOCK_BYTES, StagedShard
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, Compression
 from pyspark_tfrecords.records.compression import HEADER_BYTES
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.decode import Decoder
 from pyspark_tfrecords.records.features import Layout
+from pyspark_tfrecords.records.tally import Tally
 
 
 def adopt(layout: Layout, compression: Compression, file: Location) -> StagedShard:
@@ -27,7 +28,7 @@ def adopt(layout: Layout, compression: Compression, file: Location) -> StagedSha
         raise UsageError("the connector wrote a shard of more than 4 GiB. Raise num_shards.")
     decoder, tally, rows, size = Decoder(layout), Tally(layout.features), 0, 0
     with blaming(file):
-        for frames in read_file(file, BLOCK_BYTES):
+        for frames in decoder.runs(read_file(file, BLOCK_BYTES)):
             values = decoder.decode(frames)
             tally.add(values, np.stack([feature.lengths for feature in values]))
             rows, size = rows + len(frames), size + len(frames.bytes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.filesystem import PathLike
-from pyspark_tfrecords.dataset.folders import FolderColumns, folder_columns
+from pyspark_tfrecords.dataset.folders import NO_FOLDERS, FolderColumns, folder_columns
 from pyspark_tfrecords.dataset.listing import matches, split_paths
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, read_manifest
@@ -45,7 +45,7 @@ class Dataset:
     files: list[StoredFile] = field(default_factory=list)
     manifests: dict[Location, Manifest] = field(default_factory=dict)  # by folder
     whole: set[Location] = field(default_factory=set)  # those folders that were named as such
-    folders: FolderColumns = field(default_factory=lambda: FolderColumns((), {}))
+    folders: FolderColumns = NO_FOLDERS
 
     @property
     def is_ours(self) -> bool:

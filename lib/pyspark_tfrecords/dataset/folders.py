@@ -30,9 +30,13 @@ class FolderColumns:
         return {c.name: pa.array([row[c.name] for row in rows], to_arrow(c)) for c in self.columns}
 
     def add_to(self, batch: pa.RecordBatch, file: Location) -> pa.RecordBatch:
-        for name, array in self.arrays([file]).items():
-            batch = batch.append_column(name, pa.repeat(array[0], batch.num_rows))
+        for column in self.columns:
+            value = self.values[file.parent or file][column.name]
+            batch = batch.append_column(column.name, pa.repeat(value, batch.num_rows))
         return batch
+
+
+NO_FOLDERS = FolderColumns((), {})
 
 
 def folder_columns(

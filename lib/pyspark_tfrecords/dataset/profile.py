@@ -17,7 +17,7 @@ from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.framing import Frames
 from pyspark_tfrecords.records.scan import Scanner
 from pyspark_tfrecords.records.survey import Survey
-from pyspark_tfrecords.records.values import statistics_of
+from pyspark_tfrecords.records.tally import Summaries
 from pyspark_tfrecords.records.views import BYTE_ARRAY, flat_layout, merge_features, merge_layouts
 from pyspark_tfrecords.tasks import Runner, checkpoint, progress
 
@@ -78,7 +78,7 @@ def _survey_files(
     raw: bool, names: Sequence[str], statistics: bool, files: Sequence[StoredFile]
 ) -> tuple[list[int], tuple[Feature, ...]]:
     counts, features = [], tuple[Feature, ...]()
-    scanner = Scanner(discover=True)
+    scanner = Scanner()
     for file in files:
         rows = 0
         for frames in (f for unit in plan_units([file]) for f in read_unit(unit)):
@@ -98,11 +98,12 @@ def survey_frames(
     frames: Frames, scanner: Scanner, names: Sequence[str] = (), statistics: bool = False
 ) -> Sequence[Feature]:
     survey = Survey(scanner.keys)
-    for _, cells in scanner.scan(frames):
+    for _, cells in scanner.discover(frames):
         survey.add(cells)
     features = survey.features(names)
     if not statistics:
         return features
-    decoded = Decoder(flat_layout(survey.record_type, features)).decode(frames)
-    pairs = zip(features, decoded, strict=True)
-    return [msgspec.structs.replace(f, statistics=statistics_of(f, values)) for f, values in pairs]
+    decoder, summaries = Decoder(flat_layout(survey.record_type, features)), Summaries(features)
+    for run in decoder.runs([frames]):
+        summaries.add(decoder.decode(run))
+    return summaries.onto(features)

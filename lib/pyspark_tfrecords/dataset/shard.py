@@ -1,24 +1,22 @@
 """Writing shards, and keeping account of what went into each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Block, Shard
 from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, WriteOptions
-from pyspark_tfrecords.records.compiled import CountTable
 from pyspark_tfrecords.records.compression import HEADER_BYTES, Compressor
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.flatten import FlatBatch, Path
 from pyspark_tfrecords.records.framing import Frames
-from pyspark_tfrecords.records.statistics import Statistics, merge_statistics
-from pyspark_tfrecords.records.values import Digest, Observations, Values, statistics_of
+from pyspark_tfrecords.records.tally import Tally
+from pyspark_tfrecords.records.values import Digest
 
 BLOCK_BYTES = 8 << 20
 _MOST_GROWTH = 1.15  # of bytes that do not compress
@@ -35,23 +33,6 @@ class StagedShard:
     vector_sizes: dict[Path, int]
     partition: str = ""
     split: str = ""
-
-
-class Tally:
-    """Presence, lengths and statistics of each feature."""
-
-    def __init__(self, features: Sequence[Feature]) -> None:
-        self._features, self._observations = features, Observations()
-        self._statistics: list[Statistics | None] = [None] * len(features)
-
-    def add(self, values: Sequence[Values], lengths: CountTable) -> None:
-        self._observations.add(lengths)
-        seen = map(statistics_of, self._features, values)
-        self._statistics = list(map(merge_statistics, self._statistics, seen))
-
-    def features(self) -> tuple[Feature, ...]:
-        seen = zip(self._observations.onto(self._features), self._statistics, strict=True)
-        return tuple(replace(feature, statistics=statistics) for feature, statistics in seen)
 
 
 class ShardWriter:
@@ -106,8 +87,12 @@ class ShardWriter:
         self._location.sync()
         rows = sum(block.rows for block in self._blocks)
         shard = Shard(
-            self._location.name,
-            *(rows, self.stored_bytes, self._crc, self.uncompressed_bytes, tuple(self._blocks)),
+            path=self._location.name,
+            rows=rows,
+            bytes=self.stored_bytes,
+            crc32c=self._crc,
+            uncompressed_bytes=self.uncompressed_bytes,
+            blocks=tuple(self._blocks),
         )
         features = self._tally.features()
         digests = tuple(digest.hexdigest() for digest in self._digests)

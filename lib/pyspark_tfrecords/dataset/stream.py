@@ -24,7 +24,7 @@ from pyspark_tfrecords.records.decode import Decoder
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.framing import DamagedError, Frames, copy_frames
 from pyspark_tfrecords.records.pieces import piece_bytes
-from pyspark_tfrecords.records.values import Values, offsets_of
+from pyspark_tfrecords.records.values import Values, most_rows, offsets_of
 
 R = TypeVar("R")
 
@@ -103,6 +103,7 @@ class Stream:
     ) -> None:
         self._options, self._decoder = options, Decoder(layout)
         self._chunk_bytes = max(piece_bytes(layout), _LEAST_CHUNK_BYTES)
+        self._chunk_rows = most_rows(len(layout.features))
         self._seed = secrets.randbits(63) if options.seed is None else options.seed
         self._cache: dict[int, list[Run]] | None = {} if cache else None
         self._units = plan_units(files)
@@ -126,8 +127,10 @@ class Stream:
             return
         unit, kept = self._units[number], []
         for frames in read_unit(unit):
-            yield (run := Run(unit.file.location, frames))
-            kept += [run] * (self._cache is not None)
+            run = Run(unit.file.location, frames)
+            if self._cache is not None:
+                kept.append(run)
+            yield run
         if self._cache is not None:
             self._cache[number] = kept
 
@@ -156,33 +159,29 @@ class Stream:
     def _windows(self, runs: Iterable[Run]) -> Iterator[Chunk]:
         """The rows that are shuffled together, or with no shuffle just enough to be worth it."""
         options = self._options
-        most_rows = options.shuffle_buffer or 2**62
+        window_rows = options.shuffle_buffer or 2**62
         most_bytes = SHUFFLE_BYTES if options.shuffle else self._chunk_bytes // 2
         held: list[Run] = []
         rows = size = 0
         for file, frames in runs:
             while len(frames):
-                taken = frames.slice(0, most_rows - rows)
+                taken = frames.slice(0, window_rows - rows)
                 held.append(Run(file, taken))
                 rows, size = rows + len(taken), size + len(taken.bytes)
                 frames = frames.slice(len(taken), len(frames))
-                if rows == most_rows or (size >= most_bytes and not options.shuffle_buffer):
+                if rows == window_rows or (size >= most_bytes and not options.shuffle_buffer):
                     yield Chunk.of(held)
                     held, rows, size = [], 0, 0
         if held:
             yield Chunk.of(held)
 
     def _cut(self, chunk: Chunk, batch: int) -> Iterator[Chunk]:
-        ends = np.cumsum(chunk.sizes)[batch - 1 :: batch]
-        start = 0
-        while start < len(ends):
-            before = ends[start - 1] if start else 0
-            is_last = ends[-1] - before < 1.5 * self._chunk_bytes
-            stop = (
-                len(ends) if is_last else int(np.searchsorted(ends, before + self._chunk_bytes)) + 1
-            )
-            yield chunk[start * batch : stop * batch]
-            start = stop
+        """Into equal shares of whole batches, none too large in bytes or in rows."""
+        batches = len(chunk) // batch
+        by_size = round(int(chunk.sizes.sum()) / self._chunk_bytes)
+        count = min(batches, max(1, by_size, -(-len(chunk) // self._chunk_rows)))
+        for share in range(count):
+            yield chunk[share * batches // count * batch : (share + 1) * batches // count * batch]
 
 
 def _joined(first: Chunk, second: Chunk) -> Chunk:

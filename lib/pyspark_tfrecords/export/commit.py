@@ -18,7 +18,7 @@ from pyspark_tfrecords.export.plan import Plan
 from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.features import Feature, Layout, plan_layout
 from pyspark_tfrecords.records.flatten import Path
-from pyspark_tfrecords.records.values import merge_observed
+from pyspark_tfrecords.records.tally import merge_observed
 from pyspark_tfrecords.records.widen import widen
 
 

@@ -38,8 +38,8 @@ def run_export(
     It is called last, since it may survey all of the input.
     """
     job = Job.begin(output, options, locate, runner)
-    if skipped := job.skip():
-        return skipped
+    if isinstance(job, Outcome):
+        return job
     with job.cleaning_up():
         job.open(runner)
         rows = open_rows(job.stored_columns)
@@ -62,16 +62,14 @@ class Job:
     @classmethod
     def begin(
         cls, output: PathLike, options: WriteOptions, locate: Locate, runner: Runner
-    ) -> "Job":
+    ) -> "Job | Outcome":
+        """The outcome at once, if the run is skipped. Its schema or baseline may be long gone."""
         destination = open_destination(locate(output), options)
+        if (target := destination.noted.get("")) and target.skip:
+            target.leave()
+            summary = Summary(status="skipped", path=str(target.found.folder), notes=[target.skip])
+            return Outcome(summary, target.found.manifest)
         return cls(destination, options, Gate.open(options, locate, runner))
-
-    def skip(self) -> Outcome | None:
-        if not ((target := self.destination.noted.get("")) and target.skip):
-            return None
-        target.leave()
-        summary = Summary(status="skipped", path=str(target.found.folder), notes=[target.skip])
-        return Outcome(summary, target.found.manifest)
 
     def open(self, runner: Runner) -> None:
         self.destination.open()
@@ -83,8 +81,8 @@ class Job:
         return target.base.columns if target and target.base else ()
 
     def plan(self, columns: Sequence[Column], unexported: Sequence[str] = ()) -> Plan:
-        place = self.destination.folder, self.destination.staging
-        return make_plan(*place, columns, unexported, self.stored_columns, self.options)
+        folder, staging = self.destination.folder, self.destination.staging
+        return make_plan(folder, staging, columns, unexported, self.stored_columns, self.options)
 
     def finish(self, plan: Plan, reports: Sequence[TaskReport], verifier: Runner | None) -> Outcome:
         """Without a verifier, the tasks have verified their own shards."""
@@ -99,8 +97,8 @@ class Job:
         taken = [name for name, target in targets.items() if not target.skip]
         # A bad row has no partition, so the first one keeps them all.
         commits = [
-            Commitment.of(plan, targets[name], by_partition[name], rejects * (name == taken[0]))
-            for name in taken
+            Commitment.of(plan, targets[name], by_partition[name], [] if number else rejects)
+            for number, name in enumerate(taken)
         ]
         staged = [shard for name in taken for shard in by_partition[name]]
         overlap_io(_confirm, staged)
@@ -170,8 +168,7 @@ def verify_staged(plan: Plan, staged: Sequence[StagedShard], runner: Runner) -> 
 
 
 def _advice(plan: Plan) -> str:
-    name = plan.staging.location.name
-    place = (
-        f"{name} in each partition's folder" if plan.options.partition_by else plan.staging.location
-    )
+    place = str(plan.staging.location)
+    if plan.options.partition_by:
+        place = f"{plan.staging.location.name} in each partition's folder"
     return f"Nothing was published. The shards stay in {place} until the next run."

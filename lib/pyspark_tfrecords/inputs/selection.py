@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.records.columns import Column
 
@@ -87,4 +85,4 @@ class Selection:
         by_name = {column.name: column for column in columns}
         if (names := self.resolve_names([column.name for column in columns])) is None:
             return None
-        return [Pick(source, replace(by_name[source], name=name)) for source, name in names]
+        return [Pick(source, by_name[source].named(name)) for source, name in names]

@@ -51,6 +51,6 @@ def dataset_source(
 def _read(units: Sequence[Unit], view: View, _: Rejects) -> Iterator[pa.RecordBatch]:
     decoder = Decoder(view.layout)
     for unit in units:
-        for frames in read_unit(unit):
+        for frames in decoder.runs(read_unit(unit)):
             chunk = Chunk.of([Run(unit.file.location, frames)])
             yield view.batch(chunk, chunk.decode(decoder))

@@ -51,6 +51,9 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int | None = None  # of the largest vector written
     sparse: bool = False  # a vector written as index and value
 
+    def named(self, name: str) -> "Column":
+        return msgspec.structs.replace(self, name=name)
+
     def walk(self) -> Iterator["Column"]:
         yield self
         for child in self.children:
@@ -95,6 +98,13 @@ def from_arrow(name: str, arrow: pa.DataType, depth: int = 0) -> Column:
     else:
         return Column(name, _NAMES.get(arrow, str(arrow)))
     return Column(name, kind, tuple(from_arrow(*part, depth + 1) for part in parts))
+
+
+def arrow_parts(arrow: pa.DataType) -> Iterator[pa.DataType]:
+    """The type, and those of all fields inside it."""
+    yield arrow
+    for position in range(arrow.num_fields):
+        yield from arrow_parts(arrow.field(position).type)
 
 
 def columns_of(schema: pa.Schema) -> tuple[Column, ...]:

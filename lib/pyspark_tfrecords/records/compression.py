@@ -30,8 +30,9 @@ class Compressor:
         self._stream: Any = None
         if compression != "none":
             self._library: Any = isal_zlib if level == "fast" else zlib_ng
-            effort = 2 if level == "fast" else 6
-            self._stream = self._library.compressobj(effort, wbits=_WINDOW_BITS[compression])
+            # Level 7 is the first at which zlib-ng is as tight as the jars' zlib at its default.
+            effort, window = 2 if level == "fast" else 7, _WINDOW_BITS[compression]
+            self._stream = self._library.compressobj(effort, wbits=window, memLevel=9)
 
     def compress(self, data: Any) -> Any:
         return self._stream.compress(data) if self._stream else data

@@ -3,7 +3,7 @@
 As in `encode`, all features of a kind are filled into one pool, so that a run takes one call.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,18 @@ from pyspark_tfrecords.records.scan import (
     UNSIGNED,
     Cells,
     Scanner,
-    count_values,
+    holds_values,
     survey_feature,
 )
 from pyspark_tfrecords.records.survey import KIND_NAMES, key_of
-from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
+from pyspark_tfrecords.records.values import (
+    ABSENT,
+    NO_COUNTS,
+    TILE_ROWS,
+    Values,
+    most_rows,
+    offsets_of,
+)
 from pyspark_tfrecords.records.wire import (
     BYTES,
     DELIMITED,
@@ -45,14 +52,15 @@ from pyspark_tfrecords.records.wire import (
     INT64,
     KIND_CODES,
     NO_KIND,
-    VARINT,
+    SHORT_LIST_HEADER,
     get_field,
+    short_list_kind,
     take_varint,
 )
 
 _TEXT, _STEPS = 0, 4  # in a table with a row for each pool; the other three rows are the kinds
 _POOLS = 5
-_TILE_BYTES = 1 << 17  # records are read a feature at a time, as many as stay in cache
+_Pools = tuple[OutBytes, OutCounts, OutBytes, OutInts]  # text, sizes, floats, ints
 
 
 class MisfitError(DamagedError):
@@ -69,11 +77,15 @@ class Decoder:
         self._is_sequence = np.array([f.shape == "sequence" for f in layout.features], np.int32)
         self._is_scalar = np.array([f.shape == "scalar" for f in layout.features], np.int32)
 
+    def runs(self, stream: Iterable[Frames]) -> Iterator[Frames]:
+        """The same records, in runs that are small enough to decode at once."""
+        step = most_rows(len(self._features))
+        return (f.slice(start, start + step) for f in stream for start in range(0, len(f), step))
+
     def decode(self, frames: Frames) -> list[Values]:
         if self._record_type == "ByteArray":
             return [_record_bytes(frames)] * len(self._features)
-        runs = list(self._scanner.scan(frames))
-        cells = runs[0][1] if len(runs) == 1 else np.concatenate([c for _, c in runs], axis=1)
+        cells = self._scanner.cells(frames)
         lengths = np.empty(cells.shape[:2], np.int32)
         needs = np.zeros((_POOLS, len(cells)), np.int64)
         flags = self._kinds, self._is_sequence
@@ -85,10 +97,8 @@ class Decoder:
         text, sizes = np.empty(totals[_TEXT], np.uint8), np.empty(totals[BYTES], np.int32)
         floats, ints = np.empty(totals[FLOAT], np.float32), np.empty(totals[INT64], np.int64)
         steps = np.empty(totals[_STEPS], np.int32)
-        ends, tile = starts.copy(), max(_TILE_BYTES * len(frames) // len(frames.bytes), 1)
-        _fill(
-            frames.data, cells, tile, *flags, text, sizes, floats.view(np.uint8), ints, steps, ends
-        )
+        ends = starts.copy()
+        _fill(frames.data, cells, *flags, text, sizes, floats.view(np.uint8), ints, steps, ends)
         return list(self._share_out(lengths, (text, sizes, floats, ints, steps), starts, ends))
 
     def _share_out(
@@ -168,38 +178,41 @@ def _count(
 
 
 @helper
-def _read_feature(
-    data: Bytes,
-    at: int,
-    end: int,
-    kind: int,
-    pools: tuple[OutBytes, OutCounts, OutBytes, OutInts],
-    value: int,
-    text_at: int,
+def _read_values(
+    data: Bytes, at: int, end: int, kind: int, pools: _Pools, value: int, text_at: int
 ) -> tuple[int, int]:
-    """Append a Feature's values to the pool of its kind. Returns the positions after them."""
+    """Append one string, or packed numbers, to the pool of its kind."""
     text, sizes, floats, ints = pools
+    size = end - at
+    if kind == INT64:
+        while at < end:
+            ints[np.uintp(value)], at = take_varint(data, at)
+            value += 1
+        return value, text_at
+    if kind == BYTES:
+        copy(text, text_at, data, at, size)
+        sizes[np.uintp(value)] = size
+        return value + 1, text_at + size
+    if size == 4:
+        store32(floats, 4 * value, load32(data, at))
+    else:
+        copy(floats, 4 * value, data, at, size)
+    return value + (size >> 2), text_at
+
+
+@helper
+def _read_feature(
+    data: Bytes, at: int, end: int, kind: int, pools: _Pools, value: int, text_at: int
+) -> tuple[int, int]:
+    """Append a Feature's values. Returns the positions after them, in their pool and the text."""
+    if short_list_kind(data, at, end) == kind:
+        return _read_values(data, at + SHORT_LIST_HEADER, end, kind, pools, value, text_at)
     while at < end:
         tag, inner, at = get_field(data, at, end)
         while tag == kind << 3 | DELIMITED and inner < at:
             field, start, inner = get_field(data, inner, at)
-            size = inner - start
-            if kind == INT64:
-                while start < inner and (field == FIELD_1 or field == 1 << 3 | VARINT):
-                    ints[np.uintp(value)], start = take_varint(data, start)
-                    value += 1
-            elif count_values(kind, field, data, start, inner) == 0:
-                continue
-            elif kind == BYTES:
-                copy(text, text_at, data, start, size)
-                sizes[value] = size
-                value, text_at = value + 1, text_at + size
-            elif size == 4:
-                store32(floats, 4 * value, load32(data, start))
-                value += 1
-            else:
-                copy(floats, 4 * value, data, start, size)
-                value += size >> 2
+            if holds_values(kind, field):
+                value, text_at = _read_values(data, start, inner, kind, pools, value, text_at)
     return value, text_at
 
 
@@ -209,7 +222,7 @@ def _read_sequence(
     at: int,
     end: int,
     kind: int,
-    pools: tuple[OutBytes, OutCounts, OutBytes, OutInts],
+    pools: _Pools,
     steps: OutCounts,
     cursors: tuple[int, int, int],
 ) -> tuple[int, int, int]:
@@ -227,7 +240,6 @@ def _read_sequence(
 def _fill(
     data: Bytes,
     cells: Cells,
-    tile: int,
     kinds: Counts,
     is_sequence: Counts,
     text: OutBytes,
@@ -239,11 +251,11 @@ def _fill(
 ) -> None:
     """`ends[pool, feature]` begins where the feature's share of the pool does, and is moved on."""
     pools = text, sizes, floats, ints
-    for first in range(0, cells.shape[1], tile):
+    for first in range(0, cells.shape[1], TILE_ROWS):
         for feature in range(len(cells)):
             kind = kinds[feature]
             value, text_at, step = ends[kind, feature], ends[_TEXT, feature], ends[_STEPS, feature]
-            for record in range(first, min(first + tile, cells.shape[1])):
+            for record in range(first, min(first + TILE_ROWS, cells.shape[1])):
                 if cells[feature, record, LENGTH] <= 0:
                     continue
                 at = cells[feature, record, START] & UNSIGNED

@@ -4,7 +4,6 @@ All features of a kind share one pool of values, so that a whole batch takes one
 has a row per feature that says where its values start in each pool.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.flatten import BadRowsError, FlatBatch
 from pyspark_tfrecords.records.framing import HEADER, MAX_RECORD_BYTES, OVERHEAD, Frames, seal
 from pyspark_tfrecords.records.machine import copy, load32, load64, store32, store64
-from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
+from pyspark_tfrecords.records.values import ABSENT, TILE_ROWS, Values, offsets_of, pooled
 from pyspark_tfrecords.records.wire import (
     BYTES,
     DELIMITED,
@@ -43,7 +42,6 @@ from pyspark_tfrecords.records.wire import (
 _KIND, _SECTION, _KEY, _KEY_SIZE, _VALUE, _TEXT, _STEP = range(7)  # the columns of `cursors`
 _CONTEXT, _SEQUENCES = 0, 1  # the sections of a record; an Example has only the first
 _SLACK = 8  # keys and varints are written a word at a time
-_TILE_BYTES = 1 << 17  # rows are filled a feature at a time, as many as stay in cache
 
 
 class Encoder:
@@ -74,9 +72,9 @@ class Encoder:
         def pool(kind: int | None, part: str, column: int, dtype: Any) -> NDArray[Any]:
             chosen = cursors[:, _SECTION] if kind is None else cursors[:, _KIND] == kind
             members = np.flatnonzero(chosen)
-            arrays = [getattr(values[member], part) for member in members]
-            cursors[members, column] = offsets_of(np.fromiter(map(len, arrays), np.int64))[:-1]
-            return _join(arrays, dtype)
+            joined, edges = pooled([getattr(values[member], part) for member in members], dtype)
+            cursors[members, column] = edges[:-1]
+            return joined
 
         ints = pool(INT64, "data", _VALUE, np.int64)
         floats = pool(FLOAT, "data", _VALUE, np.float32).view(np.uint8)
@@ -89,10 +87,8 @@ class Encoder:
         records = np.zeros(lengths.shape[1], np.int64)
         _measure(cursors, lengths, steps, ints, sizes, payloads, step_payloads, sections, records)
         out, edges = self._allocate(records)
-        _write(
-            *(out, edges, edges[:-1] + HEADER, cursors, self._keys, lengths, steps),
-            *(ints, floats, sizes, text, payloads, step_payloads, sections),
-        )
+        pools, measures = (ints, floats, sizes, text), (payloads, step_payloads, sections)
+        _write(out, edges[:-1] + HEADER, cursors, self._keys, lengths, steps, *pools, *measures)
         return out, edges
 
     def _allocate(self, record_sizes: NDArray[Any]) -> tuple[OutBytes, Ints]:
@@ -103,10 +99,6 @@ class Encoder:
         if (size := edges[-1] + _SLACK) > len(self._buffer):
             self._buffer = np.empty(size + size // 8, np.uint8)
         return self._buffer[:size], edges
-
-
-def _join(arrays: Sequence[NDArray[Any]], dtype: Any) -> NDArray[Any]:
-    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, dtype), *arrays])
 
 
 @kernel
@@ -184,8 +176,12 @@ def _measure(
 @helper
 def _put_key(out: OutBytes, at: int, keys: Bytes, key: int, size: int, body: int) -> int:
     """Begin a map entry, up to where its value of `body` bytes goes."""
-    at = put_header(out, at, FIELD_1, field_size(size) + field_size(body))
-    at = put_header(out, at, FIELD_1, size)
+    if size + body < 0x80 - 4:  # then each size is one byte
+        store32(out, at, FIELD_1 | (size + body + 4) << 8 | FIELD_1 << 16 | size << 24)
+        at += 4
+    else:
+        at = put_header(out, at, FIELD_1, field_size(size) + field_size(body))
+        at = put_header(out, at, FIELD_1, size)
     done = 0
     while done < size:
         store64(out, at + done, load64(keys, key + done))
@@ -231,7 +227,6 @@ def _put_feature(
 @kernel
 def _write(
     out: OutBytes,
-    edges: Ints,
     positions: OutInts,
     cursors: IntTable,
     keys: Bytes,
@@ -247,11 +242,8 @@ def _write(
 ) -> None:
     """Each row is written left to right, so what a word-wide store clobbers is written later."""
     pools = ints, floats, sizes, text
-    stop = 0
-    while stop < len(positions):
-        start = stop
-        while stop < len(positions) and edges[stop] - edges[start] < _TILE_BYTES:
-            stop += 1
+    for start in range(0, len(positions), TILE_ROWS):
+        stop = min(start + TILE_ROWS, len(positions))
         for section in range(len(sections)):
             tag = FIELD_1 if section == _CONTEXT else FIELD_2
             for row in range(start, stop):

@@ -12,10 +12,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.records import vectors
-from pyspark_tfrecords.records.columns import VECTOR_VALUES, VECTORS, Column, to_arrow
+from pyspark_tfrecords.records.columns import VECTOR_VALUES, VECTORS, Column, arrow_parts, to_arrow
 from pyspark_tfrecords.records.compiled import Counts, CountTable
 from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.leaves import BadValuesError, convert, numbers, refuse, validity
+from pyspark_tfrecords.records.leaves import (
+    BadValuesError,
+    convert,
+    numbers,
+    present,
+    refuse,
+    validity,
+)
 from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
 
 Path = tuple[str, ...]
@@ -42,9 +49,8 @@ class BadRowsError(Exception):
 
 
 def _cell(array: pa.Array, row: int) -> Any:
-    if (size := array.slice(row, 1).nbytes) > _LARGEST_SHOWN and "dictionary" not in str(
-        array.type
-    ):
+    size = array.slice(row, 1).nbytes  # for a dictionary, that of all its entries
+    if size > _LARGEST_SHOWN and not any(map(pa.types.is_dictionary, arrow_parts(array.type))):
         return f"<{size:,} bytes>"
     try:
         return array[row].as_py()
@@ -158,15 +164,11 @@ def _list_lengths(array: pa.Array) -> Counts:
 def _leaf(array: pa.Array, levels: tuple[Counts, ...]) -> Values:
     if levels:
         return Values(levels[0], *convert(array), levels[1] if len(levels) > 1 else NO_COUNTS)
-    if not array.null_count:
-        return Values(np.ones(len(array), np.int32), *convert(array))
-    if array.type in (pa.string_view(), pa.binary_view()):  # which Arrow cannot filter
-        array = array.cast(pa.large_binary())
-    valid = validity(array)
+    lengths, items = present(array)
     try:
-        return Values(valid.astype(np.int32) * 2 - 1, *convert(array.drop_null()))
+        return Values(lengths, *convert(items))
     except BadValuesError as bad:
-        bad.positions = np.flatnonzero(valid)[bad.positions]
+        bad.positions = np.flatnonzero(lengths != ABSENT)[bad.positions]
         raise
 
 

@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.records.compiled import Counts
+from pyspark_tfrecords.records.compiled import Bytes, Counts, OutCounts, OutInts, kernel
 from pyspark_tfrecords.records.framing import MAX_RECORD_BYTES
-from pyspark_tfrecords.records.values import NO_COUNTS
+from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS
 from pyspark_tfrecords.records.wire import INT64_MAX
 
 _MICROSECONDS = {"s": 1_000_000, "ms": 1_000, "us": 1}
 _OUT_OF_RANGE = "holds a number outside the range of int64", "Cast the column to string."
 _DTYPES = {
-    pa.from_numpy_dtype(dtype): np.dtype(dtype)
+    pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
     for dtype in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
 
@@ -34,7 +34,7 @@ def refuse(bad: NDArray[np.bool_], problem: str, remedy: str) -> None:
 
 def numbers(array: pa.Array, dtype: Any = None) -> NDArray[Any]:
     """A view of a fixed-width array. Unlike `to_numpy`, it ignores nulls and imports no pandas."""
-    dtype = np.dtype(dtype or _DTYPES[array.type])
+    dtype = np.dtype(dtype or _DTYPES[array.type.id])
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
@@ -62,10 +62,34 @@ def validity(array: pa.Array) -> NDArray[np.bool_]:
     return bits[skipped:].view(np.bool_)
 
 
+def present(array: pa.Array) -> tuple[Counts, pa.Array]:
+    """Each row's length, which is 1 or ABSENT, and the array without its nulls."""
+    if not array.null_count:
+        return np.ones(len(array), np.int32), array
+    lengths = np.empty(len(array), np.int32)
+    places = np.empty(len(array) - array.null_count + 1, np.int64)
+    _find_present(validity(array).view(np.uint8), lengths, places)
+    if array.type.id in _DTYPES:
+        return lengths, arrow_array(numbers(array)[places[:-1]])
+    if array.type in (pa.string_view(), pa.binary_view()):  # which Arrow cannot take from
+        array = array.cast(pa.large_binary())
+    return lengths, array.take(arrow_array(places[:-1]))
+
+
+@kernel
+def _find_present(valid: Bytes, lengths: OutCounts, places: OutInts) -> None:
+    """With no branch to mispredict, at the price of a spare last entry in `places`."""
+    count = 0
+    for row in range(len(valid)):
+        lengths[row] = 1 if valid[row] else ABSENT
+        places[np.uintp(count)] = row
+        count += valid[row]
+
+
 def convert(array: pa.Array) -> tuple[NDArray[Any], Counts]:
     """The values, and for strings each one's size."""
     arrow = array.type
-    if arrow in _DTYPES:
+    if arrow.id in _DTYPES:
         values = numbers(array)
         return _float32(values) if values.dtype.kind == "f" else _int64(values), NO_COUNTS
     if pa.types.is_boolean(arrow):
@@ -88,9 +112,11 @@ def _int64(values: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _float32(values: NDArray[Any]) -> NDArray[np.float32]:
+    if values.dtype == np.float32:
+        return values
     with np.errstate(all="ignore"):
-        rounded = values.astype(np.float32, copy=False)
-    if values.dtype == np.float64 and (infinite := np.isinf(rounded)).any():
+        rounded = values.astype(np.float32)
+    if (infinite := np.isinf(rounded)).any():
         problem = "holds a number too large for float32"
         refuse(infinite & np.isfinite(values), problem, "Scale it, or cast the column to string.")
     return rounded

@@ -1,18 +1,21 @@
 """Regrouping Arrow batches, tiny or huge, into pieces of a size that encodes well."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pyspark_tfrecords.records.columns import VECTORS, Column
+from pyspark_tfrecords.records.columns import VECTORS, Column, arrow_parts
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.flatten import as_list
 from pyspark_tfrecords.records.leaves import numbers
 from pyspark_tfrecords.records.vectors import MAX_DENSE_SIZE, vector_sizes
 
 _KEY_OVERHEAD = 10  # tags and sizes around one feature
+_CELL_BYTES = 8  # what the encoder holds for each feature of a row, present or not
+_INDIRECT = (pa.DictionaryType, pa.BaseExtensionType, pa.ListViewType, pa.LargeListViewType)
 _VIEWS = (pa.string_view(), pa.binary_view())
 
 
@@ -21,23 +24,43 @@ def piece_bytes(layout: Layout) -> int:
     return min(max(2 << 20, len(layout.features) << 17), 32 << 20)
 
 
+class _Scale:
+    """Estimates the encoded bytes of batches, studying each schema once."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._columns = {column.name: column for column in layout.columns}
+        self._least_row_bytes = _CELL_BYTES * len(layout.features)
+        self._key_bytes: Counter[str] = Counter()
+        for feature in layout.features:
+            self._key_bytes[feature.column[0]] += len(feature.name) + _KEY_OVERHEAD
+        self._schema: pa.Schema | None = None
+        self._keys: list[int] = []  # by position in that schema
+        self._expanding: list[tuple[int, Column]] = []
+        self.has_dictionaries = False
+
+    def _study(self, schema: pa.Schema) -> None:
+        self._schema, self._keys = schema, [self._key_bytes[name] for name in schema.names]
+        fields = ((self._columns[field.name], field.type) for field in schema)
+        self._expanding = [(n, c) for n, (c, arrow) in enumerate(fields) if _expands(c, arrow)]
+        parts = (part for n, _ in self._expanding for part in arrow_parts(schema.field(n).type))
+        self.has_dictionaries = any(map(pa.types.is_dictionary, parts))
+
+    def weigh(self, batch: pa.RecordBatch) -> int:
+        if self._schema is None or not batch.schema.equals(self._schema):
+            self._study(batch.schema)
+        rows, arrays = batch.num_rows, batch.columns
+        keys = zip(self._keys, arrays, strict=True)
+        weight = batch.nbytes + sum(size * (rows - array.null_count) for size, array in keys)
+        for position, column in self._expanding:
+            weight += _expanded_bytes(column, arrays[position]) - arrays[position].nbytes
+        return int(max(weight, rows * self._least_row_bytes))
+
+
 def pieces(
     batches: Iterable[pa.RecordBatch], layout: Layout, wanted: Callable[[], int]
 ) -> Iterator[pa.RecordBatch]:
     """The same rows in pieces of about `wanted()` encoded bytes. No piece is empty."""
-    keys = sum(len(feature.name) + _KEY_OVERHEAD for feature in layout.features)
-    columns = {column.name: column for column in layout.columns}
-    schema, positions = None, list[int]()
-
-    def weigh(batch: pa.RecordBatch) -> int:
-        nonlocal schema, positions
-        if schema is None or not batch.schema.equals(schema):
-            schema = batch.schema
-            positions = [i for i, f in enumerate(schema) if _expands(columns[f.name], f.type)]
-        weight = keys * batch.num_rows + int(batch.nbytes)
-        for array, name in ((batch.column(i), schema.field(i).name) for i in positions):
-            weight += _expanded_bytes(columns[name], array) - array.nbytes
-        return int(weight)
+    scale = _Scale(layout)
 
     def cut(batch: pa.RecordBatch, weight: int) -> Iterator[pa.RecordBatch]:
         done = 0
@@ -46,7 +69,7 @@ def pieces(
             piece = batch.slice(done, max(1, batch.num_rows * target // weight))
             done += piece.num_rows
             # Rows may differ greatly in size, so a piece cut by the average can still be too large.
-            if 1 < piece.num_rows < batch.num_rows and (actual := weigh(piece)) > 2 * target:
+            if 1 < piece.num_rows < batch.num_rows and (actual := scale.weigh(piece)) > 2 * target:
                 yield from cut(piece, actual)
             else:
                 yield piece
@@ -56,22 +79,18 @@ def pieces(
     for batch in batches:
         if not batch.num_rows:
             continue
-        weight = weigh(batch)
+        weight = scale.weigh(batch)
         if held and (held_weight + weight > wanted() or not batch.schema.equals(held[0].schema)):
             yield from cut(_join(held), held_weight)
             held, held_weight = [], 0
         held.append(batch)
         held_weight += weight
         # Dictionaries are left apart: joined, they may outgrow the type of their indices.
-        if 2 * held_weight > wanted() or "dictionary" in _types(batch, positions):
+        if 2 * held_weight > wanted() or scale.has_dictionaries:
             yield from cut(_join(held), held_weight)
             held, held_weight = [], 0
     if held:
         yield from cut(_join(held), held_weight)
-
-
-def _types(batch: pa.RecordBatch, positions: list[int]) -> str:
-    return " ".join(str(batch.schema.field(position).type) for position in positions)
 
 
 def _join(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
@@ -82,7 +101,7 @@ def _expands(column: Column, arrow: pa.DataType) -> bool:
     """Whether Arrow's `nbytes` of a slice says little about the size of its records."""
     if any(part.type in VECTORS for part in column.walk()):
         return True
-    return any(word in str(arrow) for word in ("dictionary<", "_view", "extension<"))
+    return any(isinstance(part, _INDIRECT) or part in _VIEWS for part in arrow_parts(arrow))
 
 
 def _expanded_bytes(column: Column, array: pa.Array) -> int:
@@ -92,11 +111,8 @@ def _expanded_bytes(column: Column, array: pa.Array) -> int:
         return _expanded_bytes(column, array.storage)
     if isinstance(array, pa.DictionaryArray):
         if column.type not in ("string", "binary"):
-            return (
-                len(array)
-                * _expanded_bytes(column, array.dictionary)
-                // max(len(array.dictionary), 1)
-            )
+            entries = array.dictionary
+            return len(array) * _expanded_bytes(column, entries) // max(len(entries), 1)
         sizes = pc.binary_length(array.dictionary.cast(pa.large_binary())).take(array.indices)
         return int(pc.sum(sizes, min_count=0).as_py())
     if column.type in VECTORS and not column.sparse:

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from pyspark_tfrecords.records.compiled import Bytes, Ints, IntTable, OutInts, helper, kernel
 from pyspark_tfrecords.records.features import MAX_FEATURES
 from pyspark_tfrecords.records.framing import FOOTER, HEADER, DamagedError, Frames
-from pyspark_tfrecords.records.machine import count_ones, load8, load64
-from pyspark_tfrecords.records.values import ABSENT, offsets_of
+from pyspark_tfrecords.records.machine import count_ones, load8, load32, load64
+from pyspark_tfrecords.records.values import ABSENT, most_rows, offsets_of
 from pyspark_tfrecords.records.wire import (
     BYTES,
     CONTINUATION_BITS,
@@ -31,8 +31,11 @@ from pyspark_tfrecords.records.wire import (
     INT64,
     MALFORMED,
     NO_KIND,
+    SHORT_LIST_HEADER,
     VARINT,
     get_field,
+    low_bytes,
+    short_list_kind,
 )
 
 Cells = Annotated[NDArray[np.int32], types.int32[:, :, ::1]]
@@ -40,7 +43,6 @@ START, STOP, KIND, LENGTH = range(4)
 UNSIGNED = 0xFFFFFFFF
 MIXED_KINDS = 4  # the kind of a sequence whose steps disagree
 
-_MAX_CELLS = 1 << 20
 _EMPTY_SLOT = -1
 _HASH_PRIME = 0x01000193  # FNV-1a
 
@@ -57,33 +59,38 @@ class Key(NamedTuple):
 
 
 class Scanner:
-    """Looks for the given keys. With `discover`, it adds every other key that it meets."""
-
-    def __init__(self, keys: Iterable[Key] = (), *, discover: bool = False) -> None:
+    def __init__(self, keys: Iterable[Key] = ()) -> None:
         self.keys = list(keys)
-        self._discover = discover
         self._index()
 
     def _index(self) -> None:
         # Each name is stored behind a byte for its section, so that one comparison covers both.
         names = [bytes([key.is_sequence]) + key.name for key in self.keys]
-        self._names = np.frombuffer(b"".join(names), np.uint8)
+        self._names = np.frombuffer(b"".join(names) + bytes(8), np.uint8)
         self._edges = offsets_of(np.fromiter(map(len, names), np.int64))
         self._slots = np.full(4 << len(names).bit_length(), _EMPTY_SLOT, np.int64)
         _fill_slots(self._names, self._edges, self._slots)
 
-    def scan(self, frames: Frames) -> Iterator[tuple[Frames, Cells]]:
-        """The records in runs, each with its cells: `cells[key, record]`."""
+    def _find(self, frames: Frames, unknown: IntTable) -> tuple[Cells, int]:
+        cells = np.empty((len(self.keys), len(frames), 4), np.int32)
+        bad, found = _scan(
+            frames.data, frames.edges, self._names, self._edges, self._slots, cells, unknown
+        )
+        if bad >= 0:
+            raise NotExampleError("it is not an Example or SequenceExample", frames.first + bad)
+        return cells, found
+
+    def cells(self, frames: Frames) -> Cells:
+        """`cells[key, record]`. Other keys are passed over."""
+        return self._find(frames, np.empty((0, 3), np.int64))[0]
+
+    def discover(self, frames: Frames) -> Iterator[tuple[Frames, Cells]]:
+        """The records in runs, each with its cells. Other keys are added to `keys` on the way."""
         done = 0
         while done < len(frames):
-            run = frames.slice(done, done + max(1, _MAX_CELLS // max(len(self.keys), 1)))
-            cells = np.empty((len(self.keys), len(run), 4), np.int32)
-            unknown = np.empty((max(len(self.keys), 1024) * self._discover, 3), np.int64)
-            bad, found = _scan(
-                run.data, run.edges, self._names, self._edges, self._slots, cells, unknown
-            )
-            if bad >= 0:
-                raise NotExampleError("it is not an Example or SequenceExample", run.first + bad)
+            run = frames.slice(done, done + most_rows(len(self.keys)))
+            unknown = np.empty((max(len(self.keys), 1024), 3), np.int64)
+            cells, found = self._find(run, unknown)
             if found:
                 self._learn(run, unknown[:found])
                 continue
@@ -126,6 +133,8 @@ def _is_key(
     while start + 8 <= stop:
         difference |= load64(names, at) ^ load64(data, start)
         at, start = at + 8, start + 8
+    if start + 8 <= len(data):
+        return not difference | low_bytes(load64(names, at) ^ load64(data, start), stop - start)
     while start < stop:
         difference |= load8(names, at) ^ load8(data, start)
         at, start = at + 1, start + 1
@@ -140,6 +149,8 @@ def _count_varints(data: Bytes, at: int, stop: int) -> int:
     while at + 8 <= stop:
         count += count_ones(~load64(data, at) & CONTINUATION_BITS)
         at += 8
+    if at + 8 <= len(data):
+        return count + count_ones(low_bytes(~load64(data, at) & CONTINUATION_BITS, stop - at))
     while at < stop:
         count += load8(data, at) < 0x80
         at += 1
@@ -147,23 +158,27 @@ def _count_varints(data: Bytes, at: int, stop: int) -> int:
 
 
 @helper
-def count_values(kind: int, tag: int, data: Bytes, start: int, stop: int) -> int:
-    """The values in one field of a list: packed, single, or none if the field is unknown."""
-    if tag == MALFORMED:
-        return MALFORMED
+def holds_values(kind: int, tag: int) -> bool:
+    """Whether a field of a list holds packed values or a single one, and is not an unknown one."""
+    single = 1 << 3 | (FIXED32 if kind == FLOAT else VARINT)
+    return tag == FIELD_1 or (tag == single and kind != BYTES)
+
+
+@helper
+def _count_values(kind: int, data: Bytes, start: int, stop: int) -> int:
     if kind == BYTES:
-        return int(tag == FIELD_1)
-    if kind == FLOAT and (tag == FIELD_1 or tag == 1 << 3 | FIXED32):
+        return 1
+    if kind == FLOAT:
         return MALFORMED if (stop - start) & 3 else (stop - start) >> 2
-    if kind == INT64 and (tag == FIELD_1 or tag == 1 << 3 | VARINT):
-        return _count_varints(data, start, stop)
-    return 0
+    return _count_varints(data, start, stop)
 
 
 @helper
 def survey_feature(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """A Feature's kind, its length or MALFORMED, and where the fields that count begin."""
-    kind, length, begin = NO_KIND, 0, at
+    kind, length, begin = short_list_kind(data, at, end), 0, at
+    if kind != NO_KIND:
+        return kind, _count_values(kind, data, at + SHORT_LIST_HEADER, end), begin
     while at < end:
         field = at
         tag, inner, at = get_field(data, at, end)
@@ -175,8 +190,8 @@ def survey_feature(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
             kind, length, begin = tag >> 3, 0, field
         while inner < at:
             tag, start, inner = get_field(data, inner, at)
-            count = count_values(kind, tag, data, start, inner)
-            if count == MALFORMED:
+            count = _count_values(kind, data, start, inner) if holds_values(kind, tag) else 0
+            if tag == MALFORMED or count == MALFORMED:
                 return kind, MALFORMED, begin
             length += count
     return kind, length, begin
@@ -202,6 +217,12 @@ def _survey_sequence(data: Bytes, at: int, end: int) -> tuple[int, int]:
 @helper
 def _split_entry(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Where a map entry's key starts (or MALFORMED) and stops, and where its value does."""
+    if at + 4 <= end and load8(data, at) == FIELD_1:  # usually a short key, then a short value
+        key_size = load8(data, at + 1)
+        value = at + key_size + 4
+        size = end - value
+        if (key_size | size) >> 7 == 0 and load32(data, value - 4) >> 16 == FIELD_2 | size << 8:
+            return at + 2, value - 2, value, end
     key = key_end = value = value_end = at
     while at < end:
         tag, start, at = get_field(data, at, end)

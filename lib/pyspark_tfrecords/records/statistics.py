@@ -1,12 +1,8 @@
 """Summaries of a numeric feature's values, which merge across batches, shards and appends."""
 
-import math
 from collections import Counter
-from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 LABEL = "label"
 MAX_CLASSES = 100
@@ -22,34 +18,6 @@ class Statistics(msgspec.Struct, frozen=True, omit_defaults=True):
     nan: int = 0
     infinite: int = 0
     counts: dict[int, int] | None = None  # of each class, for whole labels with few classes
-
-
-def summarise(values: NDArray[Any], *, is_label: bool) -> Statistics:
-    nan = infinite = 0
-    with np.errstate(invalid="ignore"):
-        total = float(np.add.reduce(values, dtype=np.float64))
-    if not math.isfinite(total):
-        finite = np.isfinite(values)
-        nan = int(np.isnan(values).sum())
-        infinite = len(values) - int(finite.sum()) - nan
-        values = values[finite]
-        total = float(np.add.reduce(values, dtype=np.float64))
-    if not len(values):
-        return Statistics(nan=nan, infinite=infinite)
-    least, most = np.minimum.reduce(values).item(), np.maximum.reduce(values).item()
-    counts = _class_counts(values) if is_label else None
-    return Statistics(len(values), least, most, total / len(values), nan, infinite, counts)
-
-
-def _class_counts(values: NDArray[Any]) -> dict[int, int] | None:
-    classes, counts = np.unique(values, return_counts=True)
-    if (
-        len(classes) > MAX_CLASSES
-        or (classes % 1).any()
-        or abs(classes.astype(float)).max() > 2**53
-    ):
-        return None
-    return dict(zip(map(int, classes), counts.tolist(), strict=True))
 
 
 def merge_statistics(a: Statistics | None, b: Statistics | None) -> Statistics | None:

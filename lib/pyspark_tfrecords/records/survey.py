@@ -8,7 +8,7 @@ from pyspark_tfrecords.errors import SchemaError
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.records.features import Feature, Kind, Shape
 from pyspark_tfrecords.records.scan import KIND, LENGTH, MIXED_KINDS, Cells, Key
-from pyspark_tfrecords.records.values import Observations
+from pyspark_tfrecords.records.tally import Observations
 from pyspark_tfrecords.records.wire import BYTES, FLOAT, INT64
 
 KIND_NAMES: dict[int, Kind] = {BYTES: "bytes", FLOAT: "float", INT64: "int64"}

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.records.compiled import Counts
-from pyspark_tfrecords.records.features import Feature
-from pyspark_tfrecords.records.statistics import LABEL, Statistics, merge_statistics, summarise
+from pyspark_tfrecords.records.compiled import Counts, Ints
 
 ABSENT = -1
+TILE_ROWS = 512  # handled a feature at a time: the current cache line of each stays in cache
+_MOST_CELLS = 1 << 21
 NO_COUNTS: Counts = np.empty(0, np.int32)
 
 
@@ -30,44 +29,15 @@ def offsets_of(lengths: NDArray[Any], dtype: Any = np.int64) -> NDArray[Any]:
     return offsets
 
 
-class Observations:
-    """Presence and lengths of each feature, gathered batch by batch."""
-
-    def __init__(self) -> None:
-        self._seen = np.zeros((3, 0), np.int64)  # present, least, most
-
-    def add(self, lengths: NDArray[np.int32]) -> None:
-        """Take a table with a row for each feature so far, and a column for each record."""
-        if new := len(lengths) - self._seen.shape[1]:
-            self._seen = np.hstack([self._seen, np.tile([[0], [2**32], [0]], new)])
-        present, least, most = self._seen
-        present += np.count_nonzero(lengths != ABSENT, axis=1)
-        # Unsigned, ABSENT is larger than any length.
-        np.minimum(least, lengths.view(np.uint32).min(axis=1), out=least)
-        np.maximum(most, lengths.max(axis=1), out=most)
-
-    def onto(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
-        return tuple(
-            replace(feature, present=present, min_length=least if present else 0, max_length=most)
-            for feature, present, least, most in zip(features, *self._seen.tolist(), strict=True)
-        )
+def pooled(arrays: Sequence[NDArray[Any]], dtype: Any) -> tuple[NDArray[Any], Ints]:
+    """The arrays end to end, so that one compiled call serves them all, and where each starts."""
+    edges = offsets_of(np.fromiter(map(len, arrays), np.int64))
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, dtype), *arrays]), edges
 
 
-def statistics_of(feature: Feature, values: Values) -> Statistics | None:
-    return (
-        None if feature.kind == "bytes" else summarise(values.data, is_label=feature.name == LABEL)
-    )
-
-
-def merge_observed(first: Feature, second: Feature) -> Feature:
-    """`first`, with the observations of both."""
-    return replace(
-        first,
-        present=first.present + second.present,
-        min_length=min((f.min_length for f in (first, second) if f.present), default=0),
-        max_length=max(first.max_length, second.max_length),
-        statistics=merge_statistics(first.statistics, second.statistics),
-    )
+def most_rows(features: int) -> int:
+    """Of a batch. A row takes memory for each feature, also for those that its record lacks."""
+    return max(1, _MOST_CELLS // max(features, 1))
 
 
 class Digest:

@@ -8,7 +8,7 @@ from pyspark_tfrecords.errors import SchemaError, UsageError, suggest
 from pyspark_tfrecords.options.output import RecordType, WriteOptions
 from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.features import Feature, Layout, plan_layout
-from pyspark_tfrecords.records.values import merge_observed
+from pyspark_tfrecords.records.tally import merge_observed
 from pyspark_tfrecords.records.widen import widen
 
 BYTE_ARRAY = Layout(

@@ -17,6 +17,7 @@ from pyspark_tfrecords.records.compiled import Bytes, OutBytes, helper
 from pyspark_tfrecords.records.machine import (
     leading_zeros,
     load8,
+    load32,
     load64,
     plus,
     shift_right,
@@ -36,6 +37,7 @@ KIND_CODES = {"bytes": BYTES, "float": FLOAT, "int64": INT64}
 
 INT64_MAX = 2**63 - 1
 MALFORMED = -1
+SHORT_LIST_HEADER = 4
 CONTINUATION_BITS = 0x8080808080808080 - (1 << 64)
 
 
@@ -135,3 +137,23 @@ def take_varint(data: Bytes, at: int) -> tuple[int, int]:
     word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2
     word = (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4
     return word, at + (trailing_zeros(last) >> 3) + 1
+
+
+@helper
+def low_bytes(word: int, count: int) -> int:
+    """The first `count` bytes of a word, from none to seven."""
+    return word & ((1 << 8 * count) - 1)
+
+
+@helper
+def short_list_kind(data: Bytes, at: int, end: int) -> int:
+    """The kind of a Feature in the form that nearly all short ones have; else NO_KIND.
+
+    | kind << 3 | DELIMITED | size + 2 | FIELD_1 | size | one string, or packed numbers: size |
+    """
+    size = end - at - SHORT_LIST_HEADER
+    if not 0 <= size < 0x7E:
+        return NO_KIND
+    expected = DELIMITED | (size + 2) << 8 | FIELD_1 << 16 | size << 24
+    difference = load32(data, at) ^ expected
+    return NO_KIND if difference & ~(3 << 3) else difference >> 3

@@ -1,17 +1,14 @@
 """Opening an export's input: read by the tasks where that is sure to be right, else by Spark."""
 
-import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pyspark_tfrecords.dataset.folders import folder_columns
 from pyspark_tfrecords.dataset.rejects import Reject
 from pyspark_tfrecords.errors import InfrastructureError, UsageError
-from pyspark_tfrecords.export.job import run_export
-from pyspark_tfrecords.export.modes import check_apart
 from pyspark_tfrecords.export.rows import Rows, SourceRows
-from pyspark_tfrecords.export.summary import Summary
 from pyspark_tfrecords.inputs.files import TEXT_FORMATS, InputFiles, find_input, text_files_source
 from pyspark_tfrecords.inputs.parquet import parquet_source
 from pyspark_tfrecords.inputs.selection import Selection
@@ -29,20 +26,6 @@ if TYPE_CHECKING:
     from pyspark_tfrecords.spark.write import FrameRows
 
 _GLOB = re.compile(r"([\\*?\[\]{}])")  # Spark reads every path as a glob
-
-
-def export_files(
-    paths: Sequence[str],
-    output: str,
-    reading: InputOptions,
-    writing: WriteOptions,
-    cluster: Cluster,
-) -> Summary:
-    check_apart(cluster.locate(output), [cluster.locate(path) for path in paths])
-    opening = functools.partial(open_rows, paths, reading, writing, cluster)
-    summary = run_export(opening, output, writing, cluster.locate, cluster.verifier()).summary
-    summary.notes += cluster.unused_connector() if writing.engine == "native" else []
-    return summary
 
 
 def open_rows(
@@ -71,11 +54,8 @@ def open_rows(
         opened = text_files_source(found, options, stored, cluster.runner(), wanted)
     else:
         opened = _open_columnar(found, options, None if needs_spark else selection, cluster)
-    if (
-        isinstance(opened, Source)
-        and not needs_spark
-        and (picks := selection.resolve(opened.columns))
-    ):
+    picks = selection.resolve(opened.columns) if isinstance(opened, Source) else None
+    if isinstance(opened, Source) and picks and not needs_spark:
         return SourceRows(project(opened, picks), cluster.runner(), found.roots, unexported)
     rows = _query(opened, options, writing, selection, cluster)
     return replace(rows, locations=found.roots, unexported=unexported)
@@ -86,18 +66,25 @@ def _open_columnar(
 ) -> "Source | DataFrame":
     """`picks_only` is None if the rows have to pass through Spark anyway."""
     options.for_reader(Options, found.format)
-    is_parquet = found.format == "parquet" and not options.input_option
-    listed_alike = found.is_flat and not (found.roots[0] / STREAM_LOG).stat()
-    if is_parquet and listed_alike:
-        files = [file for file, size in found.files if size]
-        source = parquet_source(files, picks_only) if picks_only else None
-        if source is None and found.roots[0].prefix and cluster.is_embedded:
-            source = parquet_source(files, Selection())  # that Spark cannot reach object stores
-        if source:
-            return source
-    frame = _read_with_spark(found, options, cluster)
-    direct = is_parquet and not listed_alike and picks_only and _direct(frame, picks_only, cluster)
-    return direct or frame
+    source = None
+    if found.format == "parquet" and not options.input_option:
+        source = _listed_parquet(found, picks_only, cluster)
+    return source or _read_with_spark(found, options, cluster)
+
+
+def _listed_parquet(
+    found: InputFiles, picks_only: Selection | None, cluster: Cluster
+) -> Source | None:
+    """From our own list of the files, which needs no JVM."""
+    if (found.roots[0] / STREAM_LOG).stat():
+        return None
+    files = [file for file, size in found.files if size]
+    if not (cluster.is_embedded and found.roots[0].prefix):
+        # Spark has rules of its own for which sub-folders count, and for the types of their names.
+        return parquet_source(files, picks_only) if picks_only and found.is_flat else None
+    folders = folder_columns(found.roots, files)  # that Spark cannot reach object stores
+    picked = picks_only and parquet_source(files, picks_only, folders)
+    return picked or parquet_source(files, Selection(), folders)
 
 
 def _query(
@@ -106,7 +93,7 @@ def _query(
     writing: WriteOptions,
     selection: Selection,
     cluster: Cluster,
-) -> "FrameRows":
+) -> "FrameRows | SourceRows":
     from pyspark_tfrecords.spark.frames import source_frame
     from pyspark_tfrecords.spark.query import apply_query, run_sql
 
@@ -118,28 +105,24 @@ def _query(
     elif opened is None:
         opened = cluster.spark.read.options(**options.input_option or {}).table(options.table or "")
     rows = frame_rows(apply_query(opened, selection, options.where), writing, cluster)
-    return replace(rows, notes=notes, rejected=rejected)
+    return rows if isinstance(rows, SourceRows) else replace(rows, notes=notes, rejected=rejected)
 
 
-def frame_rows(frame: "DataFrame", options: WriteOptions, cluster: Cluster) -> "FrameRows":
+def frame_rows(
+    frame: "DataFrame", options: WriteOptions, cluster: Cluster
+) -> "FrameRows | SourceRows":
     from pyspark_tfrecords.spark.jar import JarRows
+    from pyspark_tfrecords.spark.scan import scanned_source
     from pyspark_tfrecords.spark.write import FrameRows, input_files
 
     if frame.isStreaming:
         raise UsageError("cannot write a streaming DataFrame. Write it from foreachBatch.")
-    return (JarRows if options.engine == "jar" else FrameRows)(frame, input_files(frame, cluster))
-
-
-def _direct(frame: "DataFrame", selection: Selection, cluster: Cluster) -> Source | None:
-    """Spark's list of files, if no selected column comes from their folders' names."""
-    from pyspark_tfrecords.spark.write import input_files
-
     files = input_files(frame, cluster)
-    in_paths = {name.lower() for f in files for name in re.findall(r"/([^/=]+)=", f.path)}
-    picks = selection.resolve_names(frame.columns)
-    if picks is None or any(source.lower() in in_paths for source, _ in picks):
-        return None
-    return parquet_source(files, selection if selection.items else Selection(tuple(frame.columns)))
+    if options.engine == "jar":
+        return JarRows(frame, files)
+    if not options.shuffle and (source := scanned_source(frame, files, cluster)):
+        return SourceRows(source, cluster.runner(), files)
+    return FrameRows(frame, files)
 
 
 def _read_with_spark(found: InputFiles, options: InputOptions, cluster: Cluster) -> "DataFrame":

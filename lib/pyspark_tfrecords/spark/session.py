@@ -76,7 +76,8 @@ class Cluster:
     def _hadoop(self) -> Any:
         return self.spark._jsparkSession.sessionState().newHadoopConf()
 
-    def _setting(self, name: str) -> str | None:
+    def setting(self, name: str) -> str | None:
+        """One of Hadoop's."""
         if not self._given:
             return None
         if context_of(self.spark) is None:
@@ -89,7 +90,7 @@ class Cluster:
 
     def locate(self, path: PathLike) -> Location:
         """With Spark's storage settings: its default filesystem, and its access to S3."""
-        return locate(path, self._setting)
+        return locate(path, self.setting)
 
     def unused_connector(self) -> list[str]:
         """A note for the summary, if Spark is running with a connector jar."""
@@ -97,12 +98,9 @@ class Cluster:
             return []
         from pyspark_tfrecords.spark.connectors import find_connector
 
-        found = find_connector(self._spark)
-        return (
-            [f"{found.name} is on the classpath, unused; --engine jar would use it"]
-            if found
-            else []
-        )
+        if not (found := find_connector(self._spark)):
+            return []
+        return [f"{found.name} is on the classpath, unused; --engine jar would use it"]
 
 
 def storage_settings(options: dict[str, str]) -> Callable[[PathLike], Location]:

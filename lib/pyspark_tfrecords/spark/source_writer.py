@@ -40,17 +40,17 @@ class Writer(DataSourceArrowWriter):
             raise UsageError("there is no path. Call .save(path).")
         output, settings = given.pop("path"), storage_settings(given)
         self._names = schema.names
-        self._job = job = Job.begin(output, _options(given, overwrite), settings, Threads())
-        self._plan = None
-        if not job.skip():
+        self._run: tuple[Job, Plan] | None = None  # None if the run is skipped
+        job = Job.begin(output, _options(given, overwrite), settings, Threads())
+        if isinstance(job, Job):
             with job.cleaning_up():
                 job.open(Threads())
-                self._plan = job.plan(columns_from_spark(schema.jsonValue()))
+                self._run = job, job.plan(columns_from_spark(schema.jsonValue()))
 
     def write(self, iterator: Batches) -> WriterCommitMessage:
-        if self._plan is None:  # the run is skipped
+        if self._run is None:
             return _Message(None)
-        return _Message(attempt(functools.partial(self._write, self._plan), iterator))
+        return _Message(attempt(functools.partial(self._write, self._run[1]), iterator))
 
     def _write(self, plan: Plan, batches: Batches) -> TaskReport:
         if plan.options.verify != "none":
@@ -60,14 +60,15 @@ class Writer(DataSourceArrowWriter):
         return report
 
     def commit(self, messages: list[Any]) -> None:
-        if self._plan:
-            with self._job.cleaning_up():
-                self._job.finish(self._plan, unwrap([message.result for message in messages]), None)
+        if self._run:
+            job, plan = self._run
+            with job.cleaning_up():
+                job.finish(plan, unwrap([message.result for message in messages]), None)
 
     def abort(self, messages: list[Any]) -> None:
         """If every task has reported, it is `commit` that failed, and it has cleared up."""
-        if self._plan and not all(messages):
-            self._job.destination.abandon()
+        if self._run and not all(messages):
+            self._run[0].destination.abandon()
 
 
 def _options(given: dict[str, str], overwrite: bool) -> WriteOptions:
@@ -77,9 +78,8 @@ def _options(given: dict[str, str], overwrite: bool) -> WriteOptions:
     if given.pop("writelocality", "distributed").lower() != "distributed":
         raise UsageError("writeLocality can only be distributed. Write to shared storage.")
     if (codec := given.pop("codec", None)) is not None:
-        compression = WriteOptions.parse(
-            {"compression": _CODECS.get(codec.lower(), codec)}
-        ).compression
+        named = _CODECS.get(codec.lower(), codec)
+        compression = WriteOptions.parse({"compression": named}).compression
         if given.setdefault("compression", compression).lower() != compression:
             raise UsageError("codec and compression contradict each other. Give one of them.")
     mode = "overwrite" if overwrite else "append"

@@ -17,11 +17,12 @@ from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.runner import Batches, run_on
-from pyspark_tfrecords.spark.session import Cluster, sql_settings
+from pyspark_tfrecords.spark.session import Cluster, context_of, sql_settings
 from pyspark_tfrecords.spark.shuffle import shuffled
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
 _UNBOUNDED = ("string", "binary", "array", "map", *VECTORS)
 
 
@@ -56,15 +57,17 @@ class FrameRows:
 
     def _batch_limits(self) -> dict[str, int]:
         spark = self.frame.sparkSession
-        if not spark.version.startswith("3."):
-            return {"spark.sql.execution.arrow.maxBytesPerBatch": _BATCH_BYTES}
-        # Spark 3.5 counts only rows, so leave room for rows of a megabyte wherever they could be.
         parts = [part for column in self.columns for part in column.walk()]
-        if not any(part.type in _UNBOUNDED for part in parts):
-            return {}
-        rows = 64 if any(part.type == "binary" for part in parts) else max(128, 4 * len(parts))
         current = int(spark.conf.get(_BATCH_ROWS) or 0)
-        return {_BATCH_ROWS: min(rows, current) if current > 0 else rows}
+        if not any(part.type in _UNBOUNDED for part in parts):
+            rows = max(_BATCH_BYTES // (8 * len(parts)), 1)
+        elif spark.version.startswith("3."):
+            # Spark 3.5 counts only rows, so leave room for rows of a megabyte.
+            rows = 64 if any(part.type == "binary" for part in parts) else max(128, 4 * len(parts))
+        else:
+            return {_BATCH_LIMIT: _BATCH_BYTES}
+        # To keep to any other limit in bytes, Spark sizes every column after every row.
+        return {_BATCH_ROWS: min(rows, current) if current > 0 else rows, _BATCH_LIMIT: 2**31 - 1}
 
 
 def write_partition(plan: Plan, names: list[str], batches: Batches) -> TaskReport:
@@ -83,6 +86,14 @@ def input_files(frame: DataFrame, cluster: Cluster) -> list[Location]:
         except (UsageError, OSError):
             return None
 
-    parts = (re.fullmatch(r"(\w+:(?://[^/]*)?/)(.*)", url, re.S) for url in frame.inputFiles())
+    parts = (re.fullmatch(r"(\w+:(?://[^/]*)?/)(.*)", url, re.S) for url in _input_urls(frame))
     files = (root / unquote(part[2]) for part in parts if part and (root := top(part[1])))
     return sorted(files, key=str)
+
+
+def _input_urls(frame: DataFrame) -> list[str]:
+    if (context := context_of(frame.sparkSession)) is None:
+        return frame.inputFiles()
+    # `inputFiles` would take two calls to the JVM for each file.
+    urls = context._jvm.scala.Predef.genericWrapArray(frame._jdf.inputFiles())
+    return str(urls.mkString("\n")).split("\n")

@@ -1,56 +1,67 @@
 """Handing decoded values to TensorFlow: a few flat arrays a chunk, cut into batches in the graph.
 
-Dense features of one kind and shape cross as a group, since each array and each op has a fixed
-cost; any other feature is a group by itself. A group is a matrix with a row of values for each
-feature (for text: one string, and matrices of starts and sizes), then the row splits of each of its
-ragged levels, outermost first.
+Each array and each op has a fixed cost, so features cross in groups: dense ones of one kind and
+shape, and short lists of one kind. Any other feature is a group by itself. A group is its features'
+values end to end (for text: one string, and each value's start and size), then for each ragged
+level, outermost first, a matrix with a row of splits for each feature.
 """
 
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.records.decode import MisfitError
 from pyspark_tfrecords.records.restore import spread
-from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
+from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of, pooled
 from pyspark_tfrecords.training.forms import Form
 from pyspark_tfrecords.training.runtime import DTYPES, tensorflow
+
+_SHORT_LIST = 8  # the values of longer ones cost more to gather than a group saves
 
 
 class Crossing:
     def __init__(self, forms: Sequence[Form]) -> None:
         groups: dict[object, list[int]] = defaultdict(list)
         for position, form in enumerate(forms):
-            is_dense = form.tensor == "dense"
-            groups[(form.feature.kind, form.shape) if is_dense else position].append(position)
+            is_short = _levels(form) == 1 and form.feature.max_length <= _SHORT_LIST
+            likeness = form.tensor, form.feature.kind, form.shape
+            groups[likeness if form.tensor == "dense" or is_short else position].append(position)
         self._forms, self._groups = forms, list(groups.values())
 
     def specs(self) -> Iterator[Any]:
         """Of what `arrays` gives."""
         tf = tensorflow()
         for group in self._groups:
-            form, matrix = self._forms[group[0]], (len(group), None)
+            form = self._forms[group[0]]
             if form.feature.kind == "bytes":
-                yield from (tf.TensorSpec((), tf.string), *[tf.TensorSpec(matrix, tf.int64)] * 2)
+                yield from (tf.TensorSpec((), tf.string), *[tf.TensorSpec((None,), tf.int64)] * 2)
             else:
-                yield tf.TensorSpec(matrix, DTYPES[form.feature.kind])
-            yield from [tf.TensorSpec((None,), tf.int64)] * _levels(form)
+                yield tf.TensorSpec((None,), DTYPES[form.feature.kind])
+            yield from [tf.TensorSpec((len(group), None), tf.int64)] * _levels(form)
 
     def arrays(self, values: Sequence[Values]) -> Iterator[NDArray[Any] | bytes]:
         for group in self._groups:
             members = [_filled(self._forms[position], values[position]) for position in group]
-            form, first = self._forms[group[0]], values[group[0]]
+            form, (data, *spans) = self._forms[group[0]], zip(*members, strict=True)
             if form.feature.kind == "bytes":
-                texts, starts, sizes = zip(*members, strict=True)
-                bases = offsets_of(np.array([len(text) for text in texts]))[:-1, None]
-                yield from (b"".join(texts), np.stack(starts) + bases, np.stack(sizes))
+                bases = itertools.accumulate(map(len, data), initial=0)
+                yield b"".join(data)
+                yield np.concatenate([s + base for s, base in zip(spans[0], bases, strict=False)])
+                yield np.concatenate(spans[1])
             else:
-                rows = [member[0] for member in members]
-                yield np.stack(rows) if len(rows) > 1 else rows[0][None]
-            yield from map(offsets_of, (first.lengths, first.steps)[: _levels(form)])
+                yield pooled(data, data[0].dtype)[0]
+            for level in ("lengths", "steps")[: _levels(form)]:
+                lengths = [getattr(values[position], level) for position in group]
+                edges = offsets_of(pooled(lengths, np.int32)[0])
+                # Each feature's splits begin with the last of the feature before it.
+                size = len(lengths[0])
+                yield sliding_window_view(edges, size + 1)[:: max(size, 1)].copy()
 
     def batch(
         self, parts: Sequence[Any], start: Any, stop: Any, rows: int | None
@@ -58,7 +69,12 @@ class Crossing:
         """In the graph: rows `start` to `stop`, of which there are `rows` if that is known."""
         remaining, found = iter(parts), dict[int, Any]()
         for group in self._groups:
-            tensors = _cut(self._forms[group[0]], len(group), remaining, start, stop, rows)
+            form = self._forms[group[0]]
+            data = list(itertools.islice(remaining, 3 if form.feature.kind == "bytes" else 1))
+            if levels := list(itertools.islice(remaining, _levels(form))):
+                tensors = _cut_ragged(form, data, levels, start, stop, rows)
+            else:
+                tensors = _cut_dense(form, data, len(group), start, stop, rows)
             found.update(zip(group, tensors, strict=True))
         return {form.feature.name: found[position] for position, form in enumerate(self._forms)}
 
@@ -87,32 +103,42 @@ def _filled(form: Form, values: Values) -> tuple[NDArray[Any], ...]:
     )
 
 
-def _cut(
-    form: Form, count: int, parts: Iterator[Any], start: Any, stop: Any, rows: int | None
+def _picked(data: Sequence[Any], pick: Callable[[Any], Any]) -> Any:
+    if len(data) == 1:
+        return pick(data[0])
+    text, starts, sizes = data
+    return tensorflow().strings.substr(text, pick(starts), pick(sizes))
+
+
+def _cut_dense(
+    form: Form, data: Sequence[Any], count: int, start: Any, stop: Any, rows: int | None
 ) -> list[Any]:
-    """A batch of each of the `count` features of the group whose arrays come next in `parts`."""
-    tf = tensorflow()
-    data = [next(parts) for _ in range(3 if form.feature.kind == "bytes" else 1)]
-    splits = []
-    for _ in range(_levels(form)):
-        level = next(parts)[start : stop + 1]
-        start, stop = level[0], level[-1]
-        splits.append(level - start)
-    if form.shape:
-        start, stop = start * form.shape[0], stop * form.shape[0]
-    if form.feature.kind == "bytes":
-        matrix = tf.strings.substr(data[0], data[1][:, start:stop], data[2][:, start:stop])
-    elif count == 1:  # a slice along the first axis need not be copied
-        matrix = tf.reshape(data[0], [-1])[start:stop]
+    tf, width = tensorflow(), math.prod(form.shape)
+    span, shape = slice(start * width, stop * width), [rows or -1, *form.shape]
+    if count == 1:  # a slice along the first axis need not be copied
+        return [tf.reshape(_picked(data, lambda flat: flat[span]), shape)]
+    matrix = _picked(data, lambda flat: tf.reshape(flat, [count, -1])[:, span])
+    return list(tf.unstack(tf.reshape(matrix, [count, *shape]), count))
+
+
+def _cut_ragged(
+    form: Form, data: Sequence[Any], levels: Sequence[Any], start: Any, stop: Any, rows: int | None
+) -> list[Any]:
+    tf, count, splits = tensorflow(), levels[0].shape[0], []
+    for level in levels:
+        edges = level[:, start : stop + 1]
+        splits.append(tf.unstack(edges - edges[:, :1], count))
+        start, stop = edges[0, 0], edges[0, -1]
+    if count == 1:
+        pieces = [_picked(data, lambda flat: flat[start:stop])]
     else:
-        matrix = data[0][:, start:stop]
-    if not splits:
-        shaped = tf.reshape(matrix, [count, rows or -1, *form.shape])
-        return list(tf.unstack(shaped, count)) if count > 1 else [tf.squeeze(shaped, 0)]
-    splits[0].set_shape([rows and rows + 1])
-    ragged = tf.RaggedTensor.from_nested_row_splits(
-        tf.reshape(matrix, [-1]), splits, validate=False
-    )
+        places = tf.ragged.range(edges[:, 0], edges[:, -1]).values
+        joined = _picked(data, lambda flat: tf.gather(flat, places))
+        pieces = tf.split(joined, edges[:, -1] - edges[:, 0], num=count)
+    tensors = []
+    for values, *nested in zip(pieces, *splits, strict=True):
+        nested[0].set_shape([rows and rows + 1])
+        tensors.append(tf.RaggedTensor.from_nested_row_splits(values, nested, validate=False))
     if form.tensor == "ragged":
-        return [ragged]
-    return [ragged.to_sparse() if form.tensor == "sparse" else ragged.to_tensor()]
+        return tensors
+    return [t.to_sparse() if form.tensor == "sparse" else t.to_tensor() for t in tensors]
