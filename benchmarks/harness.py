@@ -1,65 +1,111 @@
-"""Timing contenders side by side, and printing what came out."""
+"""Timing contenders side by side, with their peak memory. Needs Linux."""
 
+import ctypes
+import gc
+import json
 import os
+import re
 import shutil
 import statistics
+import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from typing import Any
 
-import psutil
+import pyarrow as pa
 
-from benchmarks.shapes import DATA, Shape
+from benchmarks.shapes import DATA
 
 OUT = DATA / "out"
+TFRECORDS = Path(sys.executable).with_name("tfrecords")
+
+# A child inherits its parent's peak, so the parent has to be a small process.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss])
+"""
 
 
 @dataclass(frozen=True)
 class Settings:
-    scale: float
+    sizes: Sequence[float]  # multiples of each shape's rows
+    shapes: Sequence[str]  # all, if empty
     rounds: int
-    shapes: Sequence[str]
+    patience: float  # seconds that a contender may have taken and still run again
 
-    def among(self, shapes: Sequence[Shape]) -> list[Shape]:
-        return [shape for shape in shapes if shape.name in self.shapes or not self.shapes]
-
-
-@dataclass
-class Timing:
-    runs: list[float] = field(default_factory=list)
-    output_bytes: int = 0
-
-    @property
-    def seconds(self) -> float:
-        return statistics.median(self.runs)
+    def wants(self, shape: str) -> bool:
+        return shape in self.shapes or not self.shapes
 
 
-def race(contenders: Mapping[str, Callable[[str], object]], rounds: int) -> dict[str, Timing]:
-    """Run each in turn, `rounds` times, giving it a fresh output path.
+@dataclass(frozen=True)
+class Measure:
+    seconds: float
+    megabytes: int | None = None  # at the peak
+    stored_bytes: int = 0
 
-    A contender that returns a float has timed itself.
-    """
-    timings = {name: Timing() for name in contenders}
-    for _ in range(rounds):
-        for name, run in contenders.items():
-            shutil.rmtree(OUT, ignore_errors=True)
-            os.sync()  # so that none pays for writing out what another left in the page cache
-            started = time.perf_counter()
-            result = run(str(OUT))
-            elapsed = result if isinstance(result, float) else time.perf_counter() - started
-            timings[name].runs.append(elapsed)
-            timings[name].output_bytes = stored_bytes(OUT)
+
+Contender = Callable[[], Measure]
+
+
+def race(contenders: Mapping[str, Contender], settings: Settings) -> dict[str, Measure]:
+    """Run them in turn, round after round, with `OUT` cleared. Each one's median run counts."""
+    runs: dict[str, list[Measure]] = {name: [] for name in contenders}
+    for number in range(settings.rounds):
+        for name, contender in contenders.items():
+            if number == 0 or sum(run.seconds for run in runs[name]) < settings.patience:
+                shutil.rmtree(OUT, ignore_errors=True)
+                os.sync()  # so that none pays for writing out what another left in the page cache
+                run = contender()
+                stored = sum(file.stat().st_size for file in OUT.rglob("part-*"))
+                runs[name].append(Measure(run.seconds, run.megabytes, stored))
     shutil.rmtree(OUT, ignore_errors=True)
-    return timings
+    return {name: _median(measures) for name, measures in runs.items()}
 
 
-def stored_bytes(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("part-*"))
+def _median(runs: Sequence[Measure]) -> Measure:
+    peak = max((run.megabytes for run in runs if run.megabytes is not None), default=None)
+    return Measure(statistics.median(run.seconds for run in runs), peak, runs[-1].stored_bytes)
+
+
+def timed(call: Callable[..., object], *arguments: Any, **keywords: Any) -> Measure:
+    started = time.perf_counter()
+    call(*arguments, **keywords)
+    return Measure(time.perf_counter() - started)
+
+
+def reset_peak() -> None:
+    """Give this process's free memory back, and make its present size its peak."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_megabytes(process: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) * 1024 // 10**6 if found else 0
+
+
+def in_this_process(call: Callable[..., object], *arguments: Any) -> Measure:
+    """The memory is what the call adds to a process that has already imported all it needs."""
+    reset_peak()
+    before = peak_megabytes(os.getpid())
+    seconds = timed(call, *arguments).seconds
+    return Measure(seconds, peak_megabytes(os.getpid()) - before)
+
+
+def in_new_process(*command: object, **environment: str) -> Measure:
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    seconds, kibibytes = json.loads(done.stdout)
+    return Measure(seconds, kibibytes * 1024 // 10**6)
 
 
 def heading(title: str, *columns: str) -> None:
@@ -70,40 +116,3 @@ def heading(title: str, *columns: str) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def versus(ours: Timing, peer: Timing) -> str:
-    return f"{ours.seconds:.2f} s ({peer.seconds / ours.seconds:.1f}x)"
-
-
-@contextmanager
-def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[list[int]]:
-    """Yields a list whose one item ends as the largest resident size of any one process, in MB."""
-    peak, stop = [0], threading.Event()
-
-    def watch() -> None:
-        while not stop.wait(0.02):
-            with suppress(psutil.Error):
-                peak[0] = max([peak[0], *(p.memory_info().rss // 10**6 for p in processes())])
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield peak
-    finally:
-        stop.set()
-        watcher.join()
-
-
-def command(*arguments: object, **environment: str) -> tuple[float, int]:
-    """Run `tfrecords` as a process of its own. Returns its seconds and its peak memory in MB."""
-    program = Path(sys.executable).with_name("tfrecords")
-    started = time.perf_counter()
-    process = psutil.Popen(
-        [program, *map(str, arguments)], env=os.environ | environment, stdout=DEVNULL, stderr=PIPE
-    )
-    with peak_memory(lambda: [process]) as peak:
-        errors = process.communicate()[1]
-    if process.returncode:
-        raise RuntimeError(errors.decode())
-    return time.perf_counter() - started, peak[0]

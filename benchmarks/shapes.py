@@ -102,13 +102,14 @@ def sequences(random: Generator, rows: int) -> pa.Table:
 class Shape:
     name: str
     make: Callable[[Generator, int], pa.Table]
-    rows: int
+    rows: int  # at size 1
     files: int = 4
     group_rows: int = 250_000
     record_type: str = "Example"
+    batch: int = 4096
 
-    def parquet(self, scale: float = 1) -> Path:
-        rows = max(int(self.rows * scale) // self.files, 1)
+    def parquet(self, size: float) -> Path:
+        rows = max(round(self.rows * size) // self.files, 1)
 
         def write(folder: Path) -> None:
             for number in range(self.files):
@@ -133,18 +134,16 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
     return folder
 
 
-CTR = Shape("ctr", ctr, 3_000_000)
-MAIN_SHAPES = (CTR, Shape("wide", wide, 200_000), Shape("embedding", embedding, 160_000))
-MEGABYTE = Shape("1MB-records", blobs(1 << 20), 2_000, group_rows=25)
-
-# Nothing was tuned on these before they were first measured.
+CTR = Shape("ctr", ctr, 300_000)
+MAIN_SHAPES = (CTR, Shape("wide", wide, 20_000), Shape("embedding", embedding, 16_000))
 OTHER_SHAPES = (
-    Shape("ragged", ragged, 16_000, group_rows=2_000),
-    Shape("mostly-null", mostly_null, 1_000_000),
-    Shape("2000-columns", many_columns, 10_000),
-    Shape("200kB-images", blobs(200_000), 1_500, group_rows=100),
-    Shape("text", text, 200_000, group_rows=25_000),
-    Shape("sequences", sequences, 400_000, record_type="SequenceExample"),
-    Shape("2000-files", ctr, 200_000, files=2_000),
-    Shape("one-file", ctr, 1_000_000, files=1, group_rows=1_000_000),
+    Shape("ragged", ragged, 1_600, group_rows=2_000, batch=512),
+    Shape("mostly-null", mostly_null, 100_000),
+    Shape("2000-columns", many_columns, 1_000, batch=512),
+    Shape("200kB-images", blobs(200_000), 150, group_rows=100, batch=32),
+    Shape("1MB-records", blobs(1 << 20), 40, group_rows=25, batch=8),
+    Shape("text", text, 20_000, group_rows=25_000),
+    Shape("sequences", sequences, 40_000, record_type="SequenceExample"),
+    Shape("2000-files", ctr, 20_000, files=2_000),
+    Shape("one-file", ctr, 200_000, files=1, group_rows=10**9),
 )

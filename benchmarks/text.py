@@ -1,6 +1,5 @@
-"""Exporting libsvm, CSV and JSON, beside Spark's readers with the jar."""
+"""Generated libsvm, CSV and JSON files, and their export by Spark's readers and the jar."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,10 @@ import pyarrow.compute as pc
 from numpy.random import Generator
 from pyspark.sql import functions as sql
 
-from benchmarks.harness import OUT, Settings, command, heading, race, row, versus
 from benchmarks.peers import jar_write, spark
 from benchmarks.shapes import cached, ctr
-from benchmarks.writing import export
 
-ROWS = 1_000_000
+ROWS = 100_000  # at size 1
 _STEP = 50_000
 _COUNTS, _CATEGORIES = [f"I{n}" for n in range(1, 14)], [f"C{n}" for n in range(1, 27)]
 
@@ -64,13 +61,13 @@ def text_file(name: str, rows: int) -> Path:
         with (folder / f"data.{name}").open("w") as file:
             file.write(",".join(["label", *_COUNTS, *_CATEGORIES]) + "\n" if name == "csv" else "")
             for start in range(0, rows, _STEP):
-                lines = _MAKERS[name](np.random.default_rng(start), min(_STEP, rows - start))
+                lines = FORMATS[name](np.random.default_rng(start), min(_STEP, rows - start))
                 file.writelines(line + "\n" for line in lines.to_pylist())
 
     return cached(f"{name}-{rows}", write) / f"data.{name}"
 
 
-_MAKERS: dict[str, Callable[[Generator, int], pa.Array]] = {
+FORMATS: dict[str, Callable[[Generator, int], pa.Array]] = {
     "libsvm": _libsvm,
     "csv": _csv,
     "json": _json,
@@ -83,42 +80,15 @@ _SCHEMAS = {
 }
 
 
-def _with_jar(name: str, path: Path, told: bool, out: str) -> None:
-    """If `told` the schema, Spark makes one pass where it would make two."""
+def with_jar(name: str, path: Path, out: str) -> None:
+    """Told the schema, Spark makes one pass where it would make two."""
     reader: Any = spark().read.format(name)
     if name == "libsvm":
-        frame = reader.options(**{"numFeatures": 2**25} if told else {}).load(str(path))
+        frame = reader.option("numFeatures", 2**25).load(str(path))
         vector = sql.unwrap_udt("features")
         frame = frame.select(
             "label", vector["indices"].alias("index"), vector["values"].alias("value")
         )
     else:
-        reader = reader.schema(_SCHEMAS[name]) if told else reader.option("inferSchema", True)
-        frame = reader.load(str(path), header=True)
+        frame = reader.schema(_SCHEMAS[name]).load(str(path), header=True)
     jar_write(frame, out)
-
-
-def speed(settings: Settings) -> None:
-    heading(
-        "Text to gzip",
-        *("Input", "Size", "Spark's reader and the jar", "The same, told the schema"),
-        *("Ours (against the first)", "Peak memory at a tenth of the rows", "At all rows"),
-    )
-    for name in (name for name in _MAKERS if name in settings.shapes or not settings.shapes):
-        path, tenth = (text_file(name, int(ROWS * settings.scale) // part) for part in (1, 10))
-        contenders = {
-            "jar": functools.partial(_with_jar, name, path, False),
-            "told": functools.partial(_with_jar, name, path, True),
-            "ours": functools.partial(export, path),
-        }
-        t = race(contenders, settings.rounds)
-        flags = ("--verify", "none", "--mode", "overwrite")
-        row(
-            *(name, f"{path.stat().st_size // 10**6} MB"),
-            *(
-                f"{t['jar'].seconds:.1f} s",
-                f"{t['told'].seconds:.1f} s",
-                versus(t["ours"], t["jar"]),
-            ),
-            *(f"{command('export', file, OUT, *flags)[1]} MB" for file in (tenth, path)),
-        )

@@ -1,21 +1,29 @@
-"""Time tfx-bsl's decoder on records that are already in memory. Runs in its own environment."""
+"""Time isal and tfx-bsl's decoder, in their own environment. Reading and unframing are free."""
 
 import struct
 import sys
 import time
 from pathlib import Path
 
+from isal import isal_zlib
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+from tfx_bsl.coders.sequence_example_coder import SequenceExamplesToRecordBatchDecoder
 
-data, records, at = Path(sys.argv[1]).read_bytes(), [], 0
-while at < len(data):
-    (size,) = struct.unpack_from("<Q", data, at)
-    records.append(data[at + 12 : at + 12 + size])
-    at += size + 16
-decoder, runs = ExamplesToRecordBatchDecoder(), []
-for _ in range(2):
+record_type, batch, seconds = sys.argv[1], int(sys.argv[2]), 0.0
+decoder = ExamplesToRecordBatchDecoder()
+if record_type == "SequenceExample":
+    decoder = SequenceExamplesToRecordBatchDecoder("sequences")
+for file in map(Path, sys.argv[3:]):
+    data, records, at = file.read_bytes(), [], 0
     started = time.perf_counter()
-    for start in range(0, len(records), 4096):
-        decoder.DecodeBatch(records[start : start + 4096])
-    runs.append(time.perf_counter() - started)
-print(runs[-1])
+    data = isal_zlib.decompress(data, wbits=31) if file.suffix == ".gz" else data
+    seconds += time.perf_counter() - started
+    while at < len(data):
+        (size,) = struct.unpack_from("<Q", data, at)
+        records.append(data[at + 12 : at + 12 + size])
+        at += size + 16
+    started = time.perf_counter()
+    for start in range(0, len(records), batch):
+        decoder.DecodeBatch(records[start : start + batch])
+    seconds += time.perf_counter() - started
+print(seconds)

@@ -109,11 +109,11 @@ def error_of(export, out):
 @pytest.fixture
 def tiny_parts(monkeypatch):
     """Makes small files go through many segments, chunks and batches."""
-    from pyspark_tfrecords.inputs import decoding, source, text
+    from pyspark_tfrecords.inputs import decoding, source, text_rows
 
     monkeypatch.setattr(source, "_USUAL_PART_BYTES", 97)
     monkeypatch.setattr(source, "_LEAST_PART_BYTES", 1)
-    monkeypatch.setattr(text, "_MOST_ROWS", 3)
+    monkeypatch.setattr(text_rows, "_MOST_ROWS", 3)
     monkeypatch.setattr(decoding.TextFile.chunks, "__defaults__", (61,))
 
 

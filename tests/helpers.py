@@ -2,13 +2,9 @@
 
 import json
 import os
-import signal
-import socket
 import struct
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -140,39 +136,6 @@ def write_foreign(path, records, compress=bytes):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(compress(b"".join(map(frame, records))))
     return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
-
-
-def wait_for_port(port):
-    def is_open():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    wait_until(is_open)
-
-
-@contextmanager
-def running(command, environment=None, **options):
-    """A process that is stopped, with its children, on leaving."""
-    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
-    env = os.environ | (environment or {})
-    with subprocess.Popen(command, env=env, start_new_session=True, **options) as process:
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
 
 
 def start(*command, **environment):

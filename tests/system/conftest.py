@@ -6,26 +6,14 @@ import uuid
 import boto3
 import pytest
 
-from helpers import JAR, ROOT, free_port, running, wait_for_port
-
-KEY, SECRET = "test-user", "test-secret-0123456789"
+from helpers import JAR, ROOT
+from servers import S3_KEY, S3_SECRET, free_port, running, s3_server, wait_for_port
 
 
 @pytest.fixture(scope="session")
 def s3_endpoint(tmp_path_factory):
-    port = free_port()
-    environment = {
-        "MINIO_ROOT_USER": KEY,
-        "MINIO_ROOT_PASSWORD": SECRET,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-        "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",
-    }
-    folder = tmp_path_factory.mktemp("s3")
-    command = [ROOT / ".venv-minio/bin/minio", "server", folder, "--address", f"127.0.0.1:{port}"]
-    with running(command, environment):
-        wait_for_port(port)
-        yield f"http://127.0.0.1:{port}"
+    with s3_server(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
 
 
 @pytest.fixture
@@ -36,8 +24,8 @@ def s3(s3_endpoint, monkeypatch):
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, os.devnull)
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", S3_KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", S3_SECRET)
     return boto3.Session().client("s3")
 
 

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import pyspark_tfrecords as tfr
-from helpers import clicks, names, read_ids, running, start, wait_until
+from helpers import clicks, names, read_ids, start
+from servers import running, wait_until
 
 OLD, NEW = list(range(10)), list(range(100, 110))
 

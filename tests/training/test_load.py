@@ -11,7 +11,8 @@ import pytest
 import tensorflow as tf
 
 import pyspark_tfrecords as tfr
-from helpers import ROOT, clicks, example_bytes, free_port, write_foreign
+from helpers import ROOT, clicks, example_bytes, write_foreign
+from servers import free_port
 
 TABLE = pa.table(
     {

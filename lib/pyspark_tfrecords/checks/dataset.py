@@ -48,8 +48,13 @@ def check_staged(
 ) -> Report:
     claims = [
         Claim(
-            *(s.location, s.shard.path, record_type, compression, s.shard),
-            *(rules_for(s.features, s.shard.rows), s.digests),
+            location=s.location,
+            name=s.shard.path,
+            record_type=record_type,
+            compression=compression,
+            shard=s.shard,
+            rules=rules_for(s.features, s.shard.rows),
+            digests=s.digests,
         )
         for s in staged
     ]

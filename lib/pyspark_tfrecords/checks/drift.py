@@ -52,7 +52,9 @@ def changes(old: Side, new: Side, limits: Thresholds) -> list[Change]:
 
 def _kind(feature: Feature | None) -> str:
     """Scalar or list is left out: files with no manifest cannot tell them apart."""
-    return feature.kind + " sequence" * (feature.shape == "sequence") if feature else "absent"
+    if feature is None:
+        return "absent"
+    return f"{feature.kind} sequence" if feature.shape == "sequence" else feature.kind
 
 
 def _value_changes(name: str, a: Statistics, b: Statistics, limits: Thresholds) -> Iterator[Change]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pyspark_tfrecords.dataset.batches import View
 from pyspark_tfrecords.dataset.profile import Profile
@@ -14,10 +15,9 @@ from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.encode import Encoder
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.flatten import FlatBatch
-from pyspark_tfrecords.records.leaves import strings
-from pyspark_tfrecords.records.values import Values, offsets_of
+from pyspark_tfrecords.records.values import Values
 from pyspark_tfrecords.records.views import flat_layout
-from pyspark_tfrecords.records.xxh64 import hash_records, hash_spans
+from pyspark_tfrecords.records.xxh64 import hash_records, hash_strings
 from pyspark_tfrecords.tasks import checkpoint
 
 
@@ -47,10 +47,9 @@ def _row_hashes(found: Profile, names: Sequence[str]) -> Ints:
         flat = FlatBatch(values)
         flat.lengths = np.stack([feature.lengths for feature in values])
         codes = hash_records(Encoder(layout).encode(flat))
-        for _, cells in sorted(view.folder_arrays(chunk).items()):
-            text, sizes = strings(cells.cast(pa.string()))
-            edges = offsets_of(sizes)
-            hash_spans(text, edges[:-1], edges[1:], codes)
+        for name, cells in sorted(view.folder_arrays(chunk).items()):
+            text = cells.cast(pa.string()).fill_null("")
+            codes = hash_strings(pc.binary_join_element_wise(name, text, "="), codes)
         return codes
 
     parts = [np.empty(0, np.int64)]
@@ -67,9 +66,8 @@ def _as_list(feature: Feature) -> Feature:
 def _unmatched(ours: Ints, theirs: Ints) -> Unmatched:
     distinct, counts = np.unique(ours, return_counts=True)
     others = np.sort(theirs)
-    surplus = counts - (
-        np.searchsorted(others, distinct, "right") - np.searchsorted(others, distinct)
-    )
+    matched = np.searchsorted(others, distinct, "right") - np.searchsorted(others, distinct)
+    surplus = counts - matched
     if not (lacking := surplus > 0).any():
         return Unmatched(0, None)
     return Unmatched(int(surplus[lacking].sum()), int(np.isin(ours, distinct[lacking]).argmax()))

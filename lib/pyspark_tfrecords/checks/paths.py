@@ -35,13 +35,9 @@ def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Ru
 
 def _claims(dataset: Dataset, options: VerifyOptions) -> Iterator[Claim]:
     rules = {folder: rules_for(m.features, m.rows) for folder, m in dataset.manifests.items()}
-    alone = (
-        len({file.pin.folder if file.pin else file.location.parent for file in dataset.files}) == 1
-    )
+    folders = {file.pin.folder if file.pin else file.location.parent for file in dataset.files}
     for file in dataset.files:
-        name = (
-            (file.shard.path if file.shard else file.location.name) if alone else str(file.location)
-        )
+        short_name = file.shard.path if file.shard else file.location.name
         record_type, compression, rule = options.record_type, options.compression, None
         if file.pin is None and file.location.name.endswith(".gz"):
             compression = compression or "gzip"  # as any reader would take it to be
@@ -49,7 +45,12 @@ def _claims(dataset: Dataset, options: VerifyOptions) -> Iterator[Claim]:
             record_type = dataset.manifests[file.pin.folder].record_type
             compression, rule = compression or file.pin.compression, rules[file.pin.folder]
         yield Claim(
-            *(file.location, name, record_type, compression, file.shard, rule),
+            location=file.location,
+            name=short_name if len(folders) == 1 else str(file.location),
+            record_type=record_type,
+            compression=compression,
+            shard=file.shard,
+            rules=rule,
             wants_statistics=bool(options.schema),
         )
 

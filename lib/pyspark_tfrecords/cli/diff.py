@@ -41,15 +41,20 @@ def _side(found: Profile, options: DiffOptions) -> Side:
     return Side(found.rows, select(found.layout, options.features).features, found.observed_rows)
 
 
-def difference_text(found: Difference) -> str:
-    rows = [
-        (
-            *(render.one_line(change.feature or ""), change.measure, change.old, change.new),
-            "" if change.change is None else f"{change.change:+.1%}",
-            ("too much" if change.limit is None else f"over {change.limit:.0%}") * change.too_much,
-        )
-        for change in found.changes
+def _row(change: Change) -> list[str]:
+    verdict = "too much" if change.limit is None else f"over {change.limit:.0%}"
+    return [
+        render.one_line(change.feature or ""),
+        change.measure,
+        change.old,
+        change.new,
+        "" if change.change is None else f"{change.change:+.1%}",
+        verdict if change.too_much else "",
     ]
+
+
+def difference_text(found: Difference) -> str:
+    rows = list(map(_row, found.changes))
     lines = [render.table(("feature", "measure", "old", "new", "change", ""), rows)] if rows else []
     for side, unmatched in (("OLD", found.only_in_old), ("NEW", found.only_in_new)):
         if unmatched and unmatched.rows:

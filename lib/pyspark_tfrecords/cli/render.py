@@ -47,7 +47,7 @@ def size(count: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def facts(heading: str, pairs: Sequence[tuple[str, str]]) -> str:

@@ -60,8 +60,10 @@ class _Bar(_Counting):
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
         self.display = bars.Progress(
-            *(bars.TextColumn("{task.description}"), bars.BarColumn()),
-            *(bars.TextColumn("{task.fields[detail]}"), bars.TimeElapsedColumn()),
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.TextColumn("{task.fields[detail]}"),
+            bars.TimeElapsedColumn(),
             console=Console(file=stream),
             transient=True,
             redirect_stdout=False,

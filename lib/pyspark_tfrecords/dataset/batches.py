@@ -49,9 +49,8 @@ class View:
         batch = restore(values, len(chunk), self.layout)
         if not self.folders.columns:
             return batch
-        arrays = dict(zip(batch.schema.names, batch.columns, strict=True)) | self.folder_arrays(
-            chunk
-        )
+        arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+        arrays |= self.folder_arrays(chunk)
         return pa.record_batch({column.name: arrays[column.name] for column in self.columns})
 
 

@@ -71,11 +71,7 @@ def read_unit(unit: Unit, at_once: int = 2 * BLOCK_BYTES) -> Iterator[Frames]:
                 start, stop = max(unit.start, frames.first), min(unit.stop, end)
                 if start < stop:
                     yield frames.slice(start - frames.first, stop - frames.first)
-                if (
-                    unit.rows is not None
-                    and unit.stop <= end
-                    and unit.stop < unit.first + unit.rows
-                ):
+                if unit.stop <= end and unit.stop < unit.first + (unit.rows or 0):
                     return
             if unit.rows is not None and end != unit.first + unit.rows:
                 raise DamagedError(

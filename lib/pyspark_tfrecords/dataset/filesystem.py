@@ -35,7 +35,8 @@ def locate(path: PathLike | Location, settings: Settings = lambda _: None) -> Lo
             raise UsageError(f'"{text}" is a relative path on {default}. Give the whole path.')
         return locate(default.rstrip("/") + text, settings)
     scheme, authority = url["scheme"].lower(), url["authority"] or ""
-    if re.match(r"[^/:@]*:[^@]*@", authority + url["path"] * scheme.startswith("s3")):
+    # A secret key may hold a slash, which would end the authority early.
+    if re.match(r"[^/:@]*:[^@]*@", authority + (url["path"] if scheme.startswith("s3") else "")):
         raise UsageError(
             f"a {scheme}:// path may not hold credentials, which would end up in logs. "
             "Give them through the environment or Spark's settings."

@@ -10,12 +10,11 @@ import pyarrow.compute as pc
 from pyspark_tfrecords.dataset.manifest import SplitRule
 from pyspark_tfrecords.dataset.partitions import folder_name
 from pyspark_tfrecords.errors import DataError, SchemaError
+from pyspark_tfrecords.records.arrays import numbers
 from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, Column
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.framing import Frames
-from pyspark_tfrecords.records.leaves import numbers, strings, validity
-from pyspark_tfrecords.records.values import offsets_of
-from pyspark_tfrecords.records.xxh64 import SPARK_SEED, hash_records, hash_spans
+from pyspark_tfrecords.records.xxh64 import SPARK_SEED, hash_records, hash_strings
 
 _PARTITION_TYPES = (*INTEGERS, "string", "date", "bool", "null")
 _KEY_TYPES = (*_PARTITION_TYPES, *FLOATS, "binary", "decimal")
@@ -52,11 +51,8 @@ class Routing:
         """Each row's place in the list of splits. docs/training-data.md gives the rule."""
         if self.split is None:
             return np.zeros(piece.num_rows, np.int64), [""]
-        codes = (
-            _hash_keys(piece, [c.name for c in self.key_columns])
-            if self.key_columns
-            else hash_records(frames)
-        )
+        keys = [column.name for column in self.key_columns]
+        codes = _hash_keys(piece, keys) if keys else hash_records(frames)
         fractions = (codes.view(np.uint64) >> np.uint64(11)) / 2**53
         bounds = np.cumsum(list(self.split.shares.values()))[:-1]
         return np.searchsorted(bounds, fractions, "right"), list(self.split.shares)
@@ -94,9 +90,5 @@ def _hash_keys(piece: pa.RecordBatch, names: Sequence[str]) -> Ints:
         except pa.ArrowInvalid:
             raise DataError(f'the key "{name}" holds a fraction. Cast it to a string.') from None
         is_text = "binary" in str(keys.type) or "string" in str(keys.type)
-        text, sizes = strings(keys if is_text else keys.cast(pa.string()))
-        edges, hashed = offsets_of(sizes), codes.copy()
-        hash_spans(text, edges[:-1], edges[1:], hashed)
-        # Null changes nothing, as in Spark; nor does "", which CSV cannot tell from it.
-        codes = np.where(validity(keys) & (sizes > 0), hashed, codes)
+        codes = hash_strings(keys if is_text else keys.cast(pa.string()), codes)
     return codes

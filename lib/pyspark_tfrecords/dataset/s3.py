@@ -61,14 +61,19 @@ def access_for(bucket: str, hadoop: Callable[[str], str | None]) -> Access:
     standard_endpoint, standard_region = _standard_settings()
     endpoint = setting("endpoint") or standard_endpoint
     if endpoint and "://" not in endpoint:
-        endpoint = f"http{'s' * (setting('connection.ssl.enabled') != 'false')}://{endpoint}"
+        endpoint = (
+            f"{'http' if setting('connection.ssl.enabled') == 'false' else 'https'}://{endpoint}"
+        )
     region = setting("endpoint.region") or (standard_region if endpoint else _region_of(bucket))
     return Access(
-        *(endpoint, region or "us-east-1"),
-        *(setting("access.key"), setting("secret.key"), setting("session.token")),
-        int(os.environ.get("AWS_MAX_ATTEMPTS", "8")),
-        _ALGORITHMS.get(algorithm or ""),
-        setting("encryption.key", "server-side-encryption.key"),
+        endpoint=endpoint,
+        region=region or "us-east-1",
+        key=setting("access.key"),
+        secret=setting("secret.key"),
+        token=setting("session.token"),
+        attempts=int(os.environ.get("AWS_MAX_ATTEMPTS", "8")),
+        encryption=_ALGORITHMS.get(algorithm or ""),
+        encryption_key=setting("encryption.key", "server-side-encryption.key"),
     )
 
 
@@ -194,11 +199,8 @@ class S3Location(Location):
         for page in self._pages("list_objects_v2", Delimiter="/"):
             found += [Entry(o["Key"][skip:], o["Size"]) for o in page.get("Contents", ())]
             found += [Entry(p["Prefix"][skip:-1], None) for p in page.get("CommonPrefixes", ())]
-        markers = ("", "_$folder$")
-        return sorted(
-            (e for e in found if e.name not in markers and not e.name.endswith(markers[1])),
-            key=lambda e: e.name,
-        )
+        real = (entry for entry in found if entry.name and not entry.name.endswith("_$folder$"))
+        return sorted(real, key=lambda entry: entry.name)
 
     def read_versioned(self) -> Versioned | None:
         with suppress(FileNotFoundError), _as_os_error(self):

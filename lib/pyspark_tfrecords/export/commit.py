@@ -13,8 +13,8 @@ from pyspark_tfrecords.dataset.publish import publish
 from pyspark_tfrecords.dataset.rejects import Reject, encode_rejects
 from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.errors import SchemaError
-from pyspark_tfrecords.export.destination import Target
 from pyspark_tfrecords.export.plan import Plan
+from pyspark_tfrecords.export.target import Target
 from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.features import Feature, Layout, plan_layout
 from pyspark_tfrecords.records.flatten import Path

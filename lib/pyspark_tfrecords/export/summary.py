@@ -62,6 +62,9 @@ def summarise(
     for shard in staged if splits else ():
         splits[shard.split] += shard.shard.rows
     rejecting = next((commit for commit in commits if commit.rejects), None)
+    rejects_file = None
+    if rejecting:
+        rejects_file = str(rejecting.target.found.folder / rejects_name(plan.staging.token))
     return Summary(
         status="skipped" if skips and not commits else "published",
         path=str(plan.folder),
@@ -75,9 +78,7 @@ def summarise(
         splits=splits,
         partitions=sorted({s.partition for s in staged} - {""}),
         rejected_rows=len(rejecting.rejects) if rejecting else 0,
-        rejects=str(rejecting.target.found.folder / rejects_name(plan.staging.token))
-        if rejecting
-        else None,
+        rejects=rejects_file,
         label_type=next((f.kind for f in plan.layout.features if f.name == LABEL), None),
         index_range=(int(index.min or 0), int(index.max or 0)) if index and index.finite else None,
         verification=report,

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +22,9 @@ from pyspark_tfrecords.inputs.decoding import TextFile
 from pyspark_tfrecords.inputs.lines import Splitter
 from pyspark_tfrecords.inputs.selection import no_such_column
 from pyspark_tfrecords.inputs.source import Source
-from pyspark_tfrecords.inputs.text import TextInput, TextRows, survey, text_source
+from pyspark_tfrecords.inputs.text import TextInput, text_source
+from pyspark_tfrecords.inputs.text_rows import TextRows
+from pyspark_tfrecords.inputs.text_survey import survey
 from pyspark_tfrecords.options.inputs import CsvOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.compiled import Ints
@@ -103,9 +104,7 @@ def csv_source(text: TextInput, options: CsvOptions) -> Source:
     text = replace(text, files=[one.file for one in sniffed])
     segments, tally = survey(text, reader.splitter, functools.partial(_Tally, reader))
     by_name = {column.name: column for column in stored}
-    before = {
-        old: msgspec.structs.replace(by_name[new], name=old) for old, new in picks if new in by_name
-    }
+    before = {old: by_name[new].named(old) for old, new in picks if new in by_name}
     separator = sniffed[0].table.dialect.separator
     readings, notes = decide(tally.columns, pinned, before, separator, options)
     # A separator at the end of each row makes a last column with neither a name nor values.

@@ -17,6 +17,7 @@ from pyspark_tfrecords.inputs.numerals import (
     is_digit,
     read_sign,
 )
+from pyspark_tfrecords.records.arrays import list_array, validity
 from pyspark_tfrecords.records.compiled import (
     Bytes,
     Counts,
@@ -26,9 +27,9 @@ from pyspark_tfrecords.records.compiled import (
     helper,
     kernel,
 )
-from pyspark_tfrecords.records.leaves import arrow_array, strings
+from pyspark_tfrecords.records.leaves import strings
 from pyspark_tfrecords.records.machine import copy, load8
-from pyspark_tfrecords.records.values import offsets_of
+from pyspark_tfrecords.records.values import ABSENT
 from pyspark_tfrecords.records.wire import INT64_MAX
 
 # Null only in a column that is not text: "NA" is also Namibia.
@@ -175,16 +176,16 @@ def classify(cells: pa.Array) -> list[int]:
 @kernel
 def _split(
     data: Bytes, sizes: Counts, separator: int, text: OutBytes, ends: OutCounts, lengths: OutCounts
-) -> tuple[int, int, int]:
-    """Returns the elements, the cells in brackets, and the other cells that are not blank."""
-    end = size = elements = bracketed = bare = 0
+) -> tuple[int, int]:
+    """Returns the elements, and the cells that are neither blank nor in brackets."""
+    end = size = elements = bare = 0
     for cell in range(len(sizes)):
         at, stop = _trimmed(data, end, end + sizes[cell])
         end += sizes[cell]
         mark, first = separator, elements
         if stop - at >= 2 and load8(data, at) == OPEN and load8(data, stop - 1) == CLOSE:
             at, stop = _trimmed(data, at + 1, stop - 1)
-            mark, bracketed = SPACE, bracketed + 1  # as NumPy prints, unless there is a comma
+            mark = SPACE  # as NumPy prints, unless there is a comma
             for position in range(at, stop):
                 if load8(data, position) == COMMA or load8(data, position) == separator:
                     mark = load8(data, position)
@@ -205,18 +206,16 @@ def _split(
             more = after < stop
             at = _trimmed(data, after + more, stop)[0]
         lengths[cell] = elements - first
-    return elements, bracketed, bare
+    return elements, bare
 
 
-def split_lists(cells: pa.Array, separator: str | None) -> tuple[pa.ListArray, int, int]:
-    """Cells as lists of text; and how many were in brackets, and how many not."""
+def split_lists(cells: pa.Array, separator: str | None) -> tuple[pa.ListArray, int]:
+    """Cells as lists of text, and how many of them had no brackets."""
     data, sizes = strings(cells)
     text, ends = np.empty(len(data), np.uint8), np.empty(len(data) + len(cells) + 1, np.int32)
     lengths, ends[0] = np.empty(len(cells), np.int32), 0
     mark = ord(separator) if separator else FAILED
-    count, bracketed, bare = _split(data, sizes, mark, text, ends, lengths)
+    count, bare = _split(data, sizes, mark, text, ends, lengths)
     buffers = [None, pa.py_buffer(ends[: count + 1]), pa.py_buffer(text[: ends[count]])]
     elements = pa.Array.from_buffers(pa.string(), count, buffers)
-    offsets = arrow_array(offsets_of(lengths, np.int32))
-    mask = cells.is_null() if cells.null_count else None
-    return pa.ListArray.from_arrays(offsets, elements, mask=mask), bracketed, bare
+    return list_array(np.where(validity(cells), lengths, ABSENT), elements), bare

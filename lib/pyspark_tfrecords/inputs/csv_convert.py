@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from pyspark_tfrecords.inputs.csv_cells import NULL_MARKERS, split_lists
 from pyspark_tfrecords.inputs.dates import parse_dates
+from pyspark_tfrecords.records.arrays import arrow_array
 from pyspark_tfrecords.records.columns import Column, to_arrow
-from pyspark_tfrecords.records.leaves import arrow_array
 
 _LONGEST_MARKER = max(map(len, NULL_MARKERS))
 _text_list = msgspec.json.Decoder(list[str | None])

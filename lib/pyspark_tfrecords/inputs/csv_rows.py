@@ -23,7 +23,7 @@ from pyspark_tfrecords.inputs.lines import (
     next_line,
     put_row,
 )
-from pyspark_tfrecords.inputs.text import TextRows
+from pyspark_tfrecords.inputs.text_rows import TextRows
 from pyspark_tfrecords.records.compiled import Bytes, Ints, IntTable, OutBytes, helper, kernel
 from pyspark_tfrecords.records.machine import copy, load8, store8
 

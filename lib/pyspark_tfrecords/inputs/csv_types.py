@@ -78,7 +78,7 @@ class ColumnTally:
         self.date_formats = [f for f in self.date_formats if _fits(cells, f)]
 
     def _add_lists(self, cells: pa.Array, separator: str | None) -> None:
-        lists, _, bare = bits.split_lists(cells, separator)
+        lists, bare = bits.split_lists(cells, separator)
         self.all_bracketed &= not bare
         self.delimited |= bool(separator and pc.any(pc.match_substring(cells, separator)).as_py())
         self.elements.add(lists.values)
@@ -94,11 +94,9 @@ class ColumnTally:
         self.all_bracketed &= later.all_bracketed
         self.all_quoted &= later.all_quoted
         self.delimited |= later.delimited
-        if self.date_formats is None or later.date_formats is None:
-            self.date_formats = (
-                later.date_formats if self.date_formats is None else self.date_formats
-            )
-        else:
+        if self.date_formats is None:
+            self.date_formats = later.date_formats
+        elif later.date_formats is not None:
             self.date_formats = [f for f in self.date_formats if f in later.date_formats]
 
     @property

@@ -25,14 +25,9 @@ from pyspark_tfrecords.inputs.json_rows import joined, novel_rows, split_objects
 from pyspark_tfrecords.inputs.json_types import BadValueError, Node, fit, parse_object
 from pyspark_tfrecords.inputs.lines import NO_BYTE, Splitter, split_lines
 from pyspark_tfrecords.inputs.source import Source
-from pyspark_tfrecords.inputs.text import (
-    Segment,
-    SplitterFor,
-    TextInput,
-    TextRows,
-    survey,
-    text_source,
-)
+from pyspark_tfrecords.inputs.text import TextInput, text_source
+from pyspark_tfrecords.inputs.text_rows import Segment, SplitterFor, TextRows
+from pyspark_tfrecords.inputs.text_survey import survey
 from pyspark_tfrecords.options.inputs import JsonOptions
 from pyspark_tfrecords.records.columns import FLOATS, Column, schema_of
 from pyspark_tfrecords.records.compiled import Ints
@@ -86,9 +81,8 @@ class _Parser:
 
     def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
         with suppress(pa.ArrowException):
-            if not self._hides_faults(rows) and (batch := self._with_arrow(rows)).num_rows == len(
-                rows
-            ):
+            batch = None if self._hides_faults(rows) else self._with_arrow(rows)
+            if batch is not None and batch.num_rows == len(rows):
                 return batch, rows.lines
         if len(rows) <= _PYTHON_ROWS:
             return self._with_python(rows, rejects)
@@ -149,7 +143,7 @@ def json_source(text: TextInput, options: JsonOptions) -> Source:
         _refuse_fieldless(text, segments, splitter)
     picks = text.picks(list(nodes))
     columns = {
-        old: pins.get(old) or replace(nodes[old].column(old, before.get(new)), name=old)
+        old: pins.get(old) or nodes[old].column(old, before.get(new)).named(old)
         for old, new in picks
     }
     lenient = {name for name in columns if name in pins or nodes[name].has_huge()}

@@ -20,7 +20,7 @@ from pyspark_tfrecords.inputs.numerals import (
     is_digit,
     read_digits,
 )
-from pyspark_tfrecords.inputs.text import TextRows
+from pyspark_tfrecords.inputs.text_rows import TextRows
 from pyspark_tfrecords.records.columns import MAX_DEPTH
 from pyspark_tfrecords.records.compiled import Bytes, IntTable, OutBytes, OutInts, helper, kernel
 from pyspark_tfrecords.records.machine import copy, load8, shift_right, store8

@@ -16,13 +16,14 @@ from pyspark_tfrecords.inputs import libsvm_rows as compiled
 from pyspark_tfrecords.inputs.decoding import TextFile
 from pyspark_tfrecords.inputs.lines import START, Splitter, split_lines
 from pyspark_tfrecords.inputs.source import Source
-from pyspark_tfrecords.inputs.text import TextInput, TextRows, survey, text_source
+from pyspark_tfrecords.inputs.text import TextInput, text_source
+from pyspark_tfrecords.inputs.text_rows import TextRows
+from pyspark_tfrecords.inputs.text_survey import survey
 from pyspark_tfrecords.options.inputs import LibsvmOptions
+from pyspark_tfrecords.records.arrays import arrow_array, list_array
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.features import kind_of
-from pyspark_tfrecords.records.leaves import arrow_array
-from pyspark_tfrecords.records.values import offsets_of
 
 _NUMBER = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|nan|inf|infinity)", re.I)
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
@@ -75,12 +76,17 @@ class _Parser:
             return Column(name, "array", (Column("element", element),))
 
         label = "int64" if self.whole_labels else "float32"
-        columns = [listed("label", label) if self.lists else Column("label", label)]
-        columns += [Column("weight", "float32")] * self.weights + [
-            Column("qid", "int64")
-        ] * self.qids
-        columns += [listed("field", "int64")] * self.fields
-        return [*columns, listed("index", "int64"), listed("value", "float32")]
+        optional = [
+            (self.weights, Column("weight", "float32")),
+            (self.qids, Column("qid", "int64")),
+            (self.fields, listed("field", "int64")),
+        ]
+        return [
+            listed("label", label) if self.lists else Column("label", label),
+            *(column for is_there, column in optional if is_there),
+            listed("index", "int64"),
+            listed("value", "float32"),
+        ]
 
     def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
         size, doubts = len(rows.bytes) + len(rows), _doubts(rows)
@@ -138,17 +144,16 @@ class _Parser:
         return causes
 
     def _cause(self, fault: int, token: bytes) -> str:
-        return (
-            f"{_quoted(token)} "
-            + {
-                compiled.BAD_LABEL: "is not a label.",
-                compiled.NO_LABEL: "stands where the label should. If it is label:weight, which "
-                "most lines lack, use --input-option weights=yes.",
-                compiled.BAD_QID: "is not qid:N.",
-                compiled.BAD_FEATURE: f"is not {'field:' * self.fields}index:value.",
-                compiled.BAD_INDEX: f"has an index out of range once {self.offset} is added.",
-            }[fault]
-        )
+        feature = "field:index:value" if self.fields else "index:value"
+        causes = {
+            compiled.BAD_LABEL: "is not a label.",
+            compiled.NO_LABEL: "stands where the label should. If it is label:weight, which "
+            "most lines lack, use --input-option weights=yes.",
+            compiled.BAD_QID: "is not qid:N.",
+            compiled.BAD_FEATURE: f"is not {feature}.",
+            compiled.BAD_INDEX: f"has an index out of range once {self.offset} is added.",
+        }
+        return f"{_quoted(token)} {causes[fault]}"
 
 
 def _quoted(text: bytes) -> str:
@@ -156,8 +161,7 @@ def _quoted(text: bytes) -> str:
 
 
 def _lists(lengths: NDArray[Any], values: NDArray[Any]) -> pa.ListArray:
-    offsets = offsets_of(lengths, np.int32)
-    return pa.ListArray.from_arrays(arrow_array(offsets), arrow_array(values[: offsets[-1]]))
+    return list_array(lengths, arrow_array(values[: lengths.sum()]))
 
 
 def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:

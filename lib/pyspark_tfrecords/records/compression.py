@@ -17,6 +17,11 @@ CHUNK_BYTES = 1 << 20
 HEADER_BYTES = {"gzip": 10, "zlib": 2, "none": 0}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INFLATE_FLAGS = {"gzip": igzip_lib.DECOMP_GZIP, "zlib": igzip_lib.DECOMP_ZLIB}
+_LEVELS: dict[Level, tuple[Any, dict[str, int]]] = {
+    "fast": (isal_zlib, {"level": 2}),
+    # The first level at which zlib-ng is as tight as the jars' zlib.
+    "small": (zlib_ng, {"level": 7, "memLevel": 9}),
+}
 
 
 class BadStreamError(DamagedError):
@@ -29,10 +34,8 @@ class Compressor:
     def __init__(self, compression: Compression, level: Level) -> None:
         self._stream: Any = None
         if compression != "none":
-            self._library: Any = isal_zlib if level == "fast" else zlib_ng
-            # Level 7 is the first at which zlib-ng is as tight as the jars' zlib at its default.
-            effort, window = 2 if level == "fast" else 7, _WINDOW_BITS[compression]
-            self._stream = self._library.compressobj(effort, wbits=window, memLevel=9)
+            self._library, settings = _LEVELS[level]
+            self._stream = self._library.compressobj(wbits=_WINDOW_BITS[compression], **settings)
 
     def compress(self, data: Any) -> Any:
         return self._stream.compress(data) if self._stream else data

@@ -12,17 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.records import vectors
+from pyspark_tfrecords.records.arrays import numbers, present, validity
 from pyspark_tfrecords.records.columns import VECTOR_VALUES, VECTORS, Column, arrow_parts, to_arrow
 from pyspark_tfrecords.records.compiled import Counts, CountTable
 from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.leaves import (
-    BadValuesError,
-    convert,
-    numbers,
-    present,
-    refuse,
-    validity,
-)
+from pyspark_tfrecords.records.leaves import BadValuesError, convert, refuse
 from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
 
 Path = tuple[str, ...]
@@ -41,11 +35,8 @@ class BadRowsError(Exception):
 
     def explain(self, batch: pa.RecordBatch, row: int) -> str:
         shown = ", ".join(f"{name} = {_show(batch[name], row)}" for name in self.columns)
-        return (
-            f"{self.problem} ({shown}). {self.remedy}"
-            if shown
-            else f"{self.problem}. {self.remedy}"
-        )
+        problem = f"{self.problem} ({shown})" if shown else self.problem
+        return f"{problem}. {self.remedy}"
 
 
 def _cell(array: pa.Array, row: int) -> Any:
@@ -99,14 +90,11 @@ def _walk(
         elif column.type in VECTORS:
             flat.vector_sizes[path] = int(vectors.vector_sizes(array).max(initial=0))
             if column.sparse:
-                for part, lists in zip(
-                    (_LONGS, VECTOR_VALUES), vectors.to_sparse(array), strict=True
-                ):
-                    yield from _walk(part, lists, path, levels, flat)
+                indices, values = vectors.to_sparse(array)
+                yield from _walk(_LONGS, indices, path, levels, flat)
             else:
-                yield from _walk(
-                    VECTOR_VALUES, vectors.to_dense(array, path[0]), path, levels, flat
-                )
+                values = vectors.to_dense(array, path[0])
+            yield from _walk(VECTOR_VALUES, values, path, levels, flat)
         elif column.type != "null" or levels:
             yield _leaf(array, levels)
     except BadValuesError as bad:

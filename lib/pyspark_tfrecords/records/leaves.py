@@ -7,17 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.records.compiled import Bytes, Counts, OutCounts, OutInts, kernel
+from pyspark_tfrecords.records.arrays import is_number, numbers
+from pyspark_tfrecords.records.compiled import Counts
 from pyspark_tfrecords.records.framing import MAX_RECORD_BYTES
-from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS
+from pyspark_tfrecords.records.values import NO_COUNTS
 from pyspark_tfrecords.records.wire import INT64_MAX
 
 _MICROSECONDS = {"s": 1_000_000, "ms": 1_000, "us": 1}
 _OUT_OF_RANGE = "holds a number outside the range of int64", "Cast the column to string."
-_DTYPES = {
-    pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
-    for dtype in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
-}
 
 
 class BadValuesError(Exception):
@@ -32,64 +29,10 @@ def refuse(bad: NDArray[np.bool_], problem: str, remedy: str) -> None:
         raise BadValuesError(np.flatnonzero(bad), problem, remedy)
 
 
-def numbers(array: pa.Array, dtype: Any = None) -> NDArray[Any]:
-    """A view of a fixed-width array. Unlike `to_numpy`, it ignores nulls and imports no pandas."""
-    dtype = np.dtype(dtype or _DTYPES[array.type.id])
-    if not len(array):
-        return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-
-
-def arrow_array(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
-    """The reverse of `numbers`. Unlike `pa.array`, it does not import pandas, which is slow."""
-    arrow = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(arrow, len(values), [bitmap(valid), pa.py_buffer(values)])
-
-
-def bitmap(valid: NDArray[np.bool_] | None) -> pa.Buffer | None:
-    if valid is None or valid.all():
-        return None
-    return pa.py_buffer(np.packbits(valid, bitorder="little"))
-
-
-def validity(array: pa.Array) -> NDArray[np.bool_]:
-    """Straight from the bitmap: a call to Arrow's compute functions costs more than the work."""
-    if not array.null_count or array.null_count == len(array):
-        return np.full(len(array), not array.null_count)
-    packed = np.frombuffer(array.buffers()[0], np.uint8)[array.offset >> 3 :]
-    skipped = array.offset & 7
-    bits = np.unpackbits(packed, count=skipped + len(array), bitorder="little")
-    return bits[skipped:].view(np.bool_)
-
-
-def present(array: pa.Array) -> tuple[Counts, pa.Array]:
-    """Each row's length, which is 1 or ABSENT, and the array without its nulls."""
-    if not array.null_count:
-        return np.ones(len(array), np.int32), array
-    lengths = np.empty(len(array), np.int32)
-    places = np.empty(len(array) - array.null_count + 1, np.int64)
-    _find_present(validity(array).view(np.uint8), lengths, places)
-    if array.type.id in _DTYPES:
-        return lengths, arrow_array(numbers(array)[places[:-1]])
-    if array.type in (pa.string_view(), pa.binary_view()):  # which Arrow cannot take from
-        array = array.cast(pa.large_binary())
-    return lengths, array.take(arrow_array(places[:-1]))
-
-
-@kernel
-def _find_present(valid: Bytes, lengths: OutCounts, places: OutInts) -> None:
-    """With no branch to mispredict, at the price of a spare last entry in `places`."""
-    count = 0
-    for row in range(len(valid)):
-        lengths[row] = 1 if valid[row] else ABSENT
-        places[np.uintp(count)] = row
-        count += valid[row]
-
-
 def convert(array: pa.Array) -> tuple[NDArray[Any], Counts]:
     """The values, and for strings each one's size."""
     arrow = array.type
-    if arrow.id in _DTYPES:
+    if is_number(arrow):
         values = numbers(array)
         return _float32(values) if values.dtype.kind == "f" else _int64(values), NO_COUNTS
     if pa.types.is_boolean(arrow):

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pyspark_tfrecords.records.arrays import numbers
 from pyspark_tfrecords.records.columns import VECTORS, Column, arrow_parts
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.flatten import as_list
-from pyspark_tfrecords.records.leaves import numbers
 from pyspark_tfrecords.records.vectors import MAX_DENSE_SIZE, vector_sizes
 
 _KEY_OVERHEAD = 10  # tags and sizes around one feature

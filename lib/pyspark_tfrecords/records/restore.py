@@ -13,6 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.records.arrays import (
+    arrow_array,
+    bitmap,
+    list_array,
+    offset_buffer,
+    validity,
+)
 from pyspark_tfrecords.records.columns import (
     VECTOR_STRUCT,
     VECTOR_VALUES,
@@ -21,10 +28,9 @@ from pyspark_tfrecords.records.columns import (
     to_arrow,
 )
 from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.leaves import arrow_array, bitmap, validity
-from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
+from pyspark_tfrecords.records.values import ABSENT, Values
+from pyspark_tfrecords.records.vectors import DENSE, SPARSE
 
-_SPARSE, _DENSE = 0, 1
 _INDICES = Column("", "array", (Column("element", "int32"),))
 
 
@@ -70,20 +76,8 @@ def _build(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Arr
     if column.type == "map":
         arrow = pa.map_(arrays[0].type, arrays[1].type)
         entries = pa.StructArray.from_arrays(arrays, fields=[arrow.key_field, arrow.item_field])
-        return _lists(arrow, lengths, entries), values
-    return _lists(pa.list_(first.type), lengths, first), values
-
-
-def _offsets(lengths: NDArray[Any]) -> pa.Buffer:
-    offsets = offsets_of(lengths)
-    if offsets[-1] >= 2**31:
-        raise OverflowError("a batch holds over 2 GiB of it")
-    return pa.py_buffer(offsets.astype(np.int32))
-
-
-def _lists(arrow: pa.DataType, lengths: NDArray[Any], items: pa.Array) -> pa.Array:
-    buffers = [bitmap(lengths != ABSENT), _offsets(lengths)]
-    return pa.Array.from_buffers(arrow, len(lengths), buffers, children=[items])
+        return list_array(lengths, entries, arrow), values
+    return list_array(lengths, first), values
 
 
 def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
@@ -96,7 +90,7 @@ def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
         valid = values.lengths != ABSENT
         data, sizes = (data, spread(sizes, valid)) if is_text else (spread(data, valid), sizes)
     if is_text:
-        buffers = [bitmap(valid), _offsets(sizes), pa.py_buffer(data)]
+        buffers = [bitmap(valid), offset_buffer(sizes), pa.py_buffer(data)]
         return pa.Array.from_buffers(arrow, len(sizes), buffers)
     array = arrow_array(data, valid)
     if array.type == arrow:
@@ -132,7 +126,7 @@ def _vector(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Ar
     numbers, values = built
     rows, valid = len(numbers), validity(numbers)
     parts = [
-        arrow_array(np.full(rows, _SPARSE if indices else _DENSE, np.int8)),
+        arrow_array(np.full(rows, SPARSE if indices else DENSE, np.int8)),
         arrow_array(np.full(rows, column.size or 0, np.int32), valid & bool(indices)),
         indices[0] if indices else pa.nulls(rows, to_arrow(_INDICES)),
         numbers,

@@ -42,7 +42,7 @@ class Survey:
     def features(self, names: Collection[str] = ()) -> tuple[Feature, ...]:
         """If there are `names`, a mix of kinds in any other feature does not matter."""
         seen = zip(self._keys, self._kinds.tolist(), strict=False)
-        wanted = ((key, kinds * (not names or name_of(key) in names)) for key, kinds in seen)
+        wanted = ((key, kinds if not names or name_of(key) in names else 0) for key, kinds in seen)
         features = self._observations.onto([_feature(key, kinds) for key, kinds in wanted])
         return tuple(feature for feature in features if feature.present)
 

@@ -1,6 +1,6 @@
 """Spark ML vectors, which reach Arrow as `struct<type, size, indices, values>`.
 
-Type 0 is sparse. Type 1 is dense, with a null size and null indices.
+A dense one has a null size and null indices.
 """
 
 from typing import Any
@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.records.leaves import numbers, refuse, validity
-from pyspark_tfrecords.records.values import offsets_of
+from pyspark_tfrecords.records.arrays import arrow_array, list_array, numbers, validity
+from pyspark_tfrecords.records.leaves import refuse
+from pyspark_tfrecords.records.values import ABSENT, offsets_of
 
+SPARSE, DENSE = 0, 1  # the values of `type`
 MAX_DENSE_SIZE = 65_536
 
 
@@ -28,7 +30,7 @@ def vector_sizes(array: pa.StructArray) -> NDArray[np.int64]:
 def _entries(array: pa.StructArray) -> tuple[NDArray[Any], ...]:
     """Whether each vector is sparse; then the vector, index and value of every stored entry."""
     kind, _, indices, values = array.flatten()
-    is_sparse = _filled(kind) == 0
+    is_sparse = _filled(kind) == SPARSE
     counts = _filled(pc.list_value_length(values))
     malformed = "holds a sparse vector whose indices do not fit it", "Rebuild the vector."
     refuse(_filled(pc.list_value_length(indices)) != counts * is_sparse, *malformed)
@@ -41,12 +43,12 @@ def _entries(array: pa.StructArray) -> tuple[NDArray[Any], ...]:
 
 
 def _lists(like: pa.Array, lengths: NDArray[Any], values: NDArray[Any]) -> pa.Array:
-    return pa.LargeListArray.from_arrays(offsets_of(lengths), values, mask=like.is_null())
+    return list_array(np.where(validity(like), lengths, ABSENT), arrow_array(values))
 
 
 def to_dense(array: pa.StructArray, name: str) -> pa.Array:
     kind, _, _, stored = array.flatten()
-    if (_filled(kind) == 1)[validity(array)].all():
+    if (_filled(kind) == DENSE)[validity(array)].all():
         return stored
     is_sparse, rows, index, values = _entries(array)
     sizes = vector_sizes(array)

@@ -23,7 +23,7 @@ def column_for(feature: Feature) -> Column:
     column = Column("element", _TYPES[feature.kind])
     for _ in range(("scalar", "list", "sequence").index(feature.shape)):
         column = Column("element", "array", (column,))
-    return replace(column, name=feature.name)
+    return column.named(feature.name)
 
 
 def flat_layout(record_type: RecordType, features: Iterable[Feature]) -> Layout:

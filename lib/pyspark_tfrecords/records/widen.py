@@ -42,7 +42,7 @@ def _widen(stored: Column, added: Column, name: str) -> Column:
     units = {"timestamp" in c.type if c.type in _TIMES else None for c in (stored, added)}
     if kind and kind == kind_of(added) and stored.type != "null" and len(units) == 1:
         return stored if stored.type in _TIMES else Column(stored.name, _WIDEST[kind])
-    before, now = (column.describe() + " (sparse)" * column.sparse for column in (stored, added))
+    before, now = (c.describe() + (" (sparse)" if c.sparse else "") for c in (stored, added))
     raise SchemaError(
         f'cannot append: column "{name}" is {before} in the dataset and {now} in the new rows. '
         "Cast it, or write to a new folder."

@@ -4,26 +4,22 @@ Splits are made from it. Changing it would move users from training to evaluatio
 """
 
 import numpy as np
+import pyarrow as pa
 
+from pyspark_tfrecords.records.arrays import validity
 from pyspark_tfrecords.records.compiled import Bytes, Ints, OutInts, helper, kernel
 from pyspark_tfrecords.records.framing import FOOTER, HEADER, Frames
+from pyspark_tfrecords.records.leaves import strings
 from pyspark_tfrecords.records.machine import load8, load32, load64, plus, shift_right, times
+from pyspark_tfrecords.records.values import offsets_of
 
 SPARK_SEED = 42
-_P1, _P2, _P3, _P4, _P5 = (
-    np.array(
-        [
-            0x9E3779B185EBCA87,
-            0xC2B2AE3D27D4EB4F,
-            0x165667B19E3779F9,
-            0x85EBCA77C2B2AE63,
-            0x27D4EB2F165667C5,
-        ],
-        np.uint64,
-    )
-    .view(np.int64)
-    .tolist()
-)
+# The primes, as signed numbers.
+_P1 = 0x9E3779B185EBCA87 - (1 << 64)
+_P2 = 0xC2B2AE3D27D4EB4F - (1 << 64)
+_P3 = 0x165667B19E3779F9
+_P4 = 0x85EBCA77C2B2AE63 - (1 << 64)
+_P5 = 0x27D4EB2F165667C5
 
 
 @helper
@@ -64,7 +60,7 @@ def _xxh64(data: Bytes, at: int, stop: int, seed: int) -> int:
 
 
 @kernel
-def hash_spans(data: Bytes, starts: Ints, stops: Ints, codes: OutInts) -> None:
+def _hash_spans(data: Bytes, starts: Ints, stops: Ints, codes: OutInts) -> None:
     """Each code is the seed of its span's hash, and is replaced by that hash."""
     for span in range(len(codes)):
         codes[span] = _xxh64(data, starts[span], stops[span], codes[span])
@@ -72,5 +68,13 @@ def hash_spans(data: Bytes, starts: Ints, stops: Ints, codes: OutInts) -> None:
 
 def hash_records(frames: Frames) -> OutInts:
     codes = np.full(len(frames), SPARK_SEED, np.int64)
-    hash_spans(frames.data, frames.edges[:-1] + HEADER, frames.edges[1:] - FOOTER, codes)
+    _hash_spans(frames.data, frames.edges[:-1] + HEADER, frames.edges[1:] - FOOTER, codes)
     return codes
+
+
+def hash_strings(array: pa.Array, seeds: Ints) -> OutInts:
+    """Null leaves its seed as it is, as in Spark; so does "", which CSV cannot tell from it."""
+    text, sizes = strings(array)
+    edges, codes = offsets_of(sizes), seeds.copy()
+    _hash_spans(text, edges[:-1], edges[1:], codes)
+    return np.where(validity(array) & (sizes > 0), codes, seeds)

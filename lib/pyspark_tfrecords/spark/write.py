@@ -52,22 +52,24 @@ class FrameRows:
             frame = shuffled(frame, self.columns, plan.options.seed, plan.options.num_shards)
         elif plan.options.num_shards:
             frame = frame.repartition(plan.options.num_shards)
-        with sql_settings(frame.sparkSession, self._batch_limits()):
+        with sql_settings(frame.sparkSession, batch_limits(self.frame)):
             yield frame
 
-    def _batch_limits(self) -> dict[str, int]:
-        spark = self.frame.sparkSession
-        parts = [part for column in self.columns for part in column.walk()]
-        current = int(spark.conf.get(_BATCH_ROWS) or 0)
-        if not any(part.type in _UNBOUNDED for part in parts):
-            rows = max(_BATCH_BYTES // (8 * len(parts)), 1)
-        elif spark.version.startswith("3."):
-            # Spark 3.5 counts only rows, so leave room for rows of a megabyte.
-            rows = 64 if any(part.type == "binary" for part in parts) else max(128, 4 * len(parts))
-        else:
-            return {_BATCH_LIMIT: _BATCH_BYTES}
-        # To keep to any other limit in bytes, Spark sizes every column after every row.
-        return {_BATCH_ROWS: min(rows, current) if current > 0 else rows, _BATCH_LIMIT: 2**31 - 1}
+
+def batch_limits(frame: DataFrame) -> dict[str, int]:
+    """Settings under which Spark hands this frame to Python in modest batches."""
+    spark, columns = frame.sparkSession, columns_from_spark(frame.schema.jsonValue())
+    parts = [part for column in columns for part in column.walk()]
+    current = int(spark.conf.get(_BATCH_ROWS) or 0)
+    if not any(part.type in _UNBOUNDED for part in parts):
+        rows = max(_BATCH_BYTES // (8 * len(parts)), 1)
+    elif spark.version.startswith("3."):
+        # Spark 3.5 counts only rows, so leave room for rows of a megabyte.
+        rows = 64 if any(part.type == "binary" for part in parts) else max(128, 4 * len(parts))
+    else:
+        return {_BATCH_LIMIT: _BATCH_BYTES}
+    # To keep to any other limit in bytes, Spark sizes every column after every row.
+    return {_BATCH_ROWS: min(rows, current) if current > 0 else rows, _BATCH_LIMIT: 2**31 - 1}
 
 
 def write_partition(plan: Plan, names: list[str], batches: Batches) -> TaskReport:

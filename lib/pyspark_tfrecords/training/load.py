@@ -99,7 +99,7 @@ def _folder_features(view: View, rows: int) -> list[Feature]:
         return []
     values = view.folders.values.values()
     return [
-        replace(feature, present=rows * all(row[feature.name].is_valid for row in values))
+        replace(feature, present=rows if all(row[feature.name].is_valid for row in values) else 0)
         for feature in layout_of(view.folders.columns, "Example").features
     ]
 

@@ -1,0 +1,182 @@
+"""Each interface and its peer, as contenders on one table."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+import pyspark_tfrecords as tfr
+from benchmarks import peers
+from benchmarks.harness import (
+    OUT,
+    TFRECORDS,
+    Contender,
+    Measure,
+    in_new_process,
+    in_this_process,
+    peak_megabytes,
+    reset_peak,
+    timed,
+)
+from benchmarks.peers import spark
+from benchmarks.shapes import Shape, cached
+from pyspark_tfrecords.dataset.filesystem import locate
+from pyspark_tfrecords.dataset.manifest import Manifest, read_manifest
+from pyspark_tfrecords.options.inputs import InputOptions
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.spark.exports import export_files
+from pyspark_tfrecords.spark.session import Cluster, sql_settings
+from pyspark_tfrecords.spark.write import batch_limits
+from pyspark_tfrecords.tasks import usable_cores
+
+PEER_OF = {
+    "command": "jar",
+    "write, files": "jar",
+    "write, query": "jar",
+    "data source": "jar",
+    "jar engine": "jar",
+    "level small": "jar",
+    "verify": "tf.data",
+    "load": "tf.data",
+    "batches": "tfx-bsl",
+    "read": "jar's reader",
+    "head": "TensorFlow's head",
+}
+
+
+def export(source: object, path: object, **options: Any) -> None:
+    """What `tfrecords export` runs, less the start of Python."""
+    export_files([str(source)], str(path), InputOptions(), WriteOptions.parse(options), Cluster())
+
+
+def exported(shape: Shape, size: float, compression: str = "gzip", shards: int = 8) -> Path:
+    source = shape.parquet(size)
+    options = {"num_shards": shards, "compression": compression, "record_type": shape.record_type}
+    return cached(f"{source.name}-{compression}-{shards}", lambda to: export(source, to, **options))
+
+
+def export_command(source: Path, out: object, *flags: str) -> Measure:
+    return in_new_process(TFRECORDS, "export", source, out, "--verify", "none", *flags)
+
+
+def drain(items: Any) -> None:
+    for _ in items:
+        pass
+
+
+def _on_spark(call: Callable[[], object]) -> Measure:
+    """The memory is that of the largest Python worker."""
+
+    def reset(_: Any) -> Iterator[pa.RecordBatch]:
+        reset_peak()
+        return iter(())
+
+    spark().range(0, usable_cores(), 1, usable_cores()).mapInArrow(reset, "id long").collect()
+    workers = functools.partial(psutil.Process().children, recursive=True)
+    for worker in workers():  # any that the job above did not reach
+        Path(f"/proc/{worker.pid}/clear_refs").write_text("5")
+    seconds = timed(call).seconds
+    peaks = (peak_megabytes(worker.pid) for worker in workers() if "python" in worker.name())
+    return Measure(seconds, max(peaks))
+
+
+def _hand_over(frame: DataFrame) -> None:
+    """Spark passes the rows to Python, which drops them: the floor for any Python writer."""
+
+    def drop(batches: Any) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch([[sum(batch.num_rows for batch in batches)]], ["rows"])
+
+    with sql_settings(spark(), batch_limits(frame)):
+        frame.mapInArrow(drop, "rows long").collect()
+
+
+def _consume(frame: DataFrame) -> None:
+    frame.write.format("noop").mode("append").save()
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: Shape
+    size: float
+
+    @property
+    def dataset(self) -> str:
+        return str(exported(self.shape, self.size))
+
+    def prepare(self) -> None:
+        # Spark's Parquet reader holds this many rows, whatever their size.
+        spark().conf.set("spark.sql.parquet.columnarReaderBatchSize", self.shape.batch)
+        exported(self.shape, self.size)
+
+    def _files(self) -> DataFrame:
+        return spark().read.parquet(str(self.shape.parquet(self.size)))
+
+    def _query(self) -> DataFrame:
+        """The same rows in the same partitions, by a plan that only Spark can run."""
+        return self._files().coalesce(10**6)
+
+    @functools.cached_property
+    def _lists(self) -> str:
+        """TensorFlow is fastest with fixed-length features, so it gets them where they fit."""
+        manifest = read_manifest(locate(self.dataset))
+        assert isinstance(manifest, Manifest)
+        rows, features = manifest.rows, manifest.features
+        fixed = (f.present == rows and f.min_length == f.max_length for f in features)
+        return "padded" if all(fixed) else "ragged"
+
+    def jar(self) -> Measure:
+        return timed(lambda: peers.jar_write(self._files(), str(OUT), self.shape.record_type))
+
+    def peers(self) -> dict[str, Contender]:
+        kind, batch, files = self.shape.record_type, self.shape.batch, tfr.files(self.dataset)
+        spec = tfr.feature_spec(self.dataset, lists=self._lists)
+        # Told the schema, the jar is spared a pass to infer one.
+        reader = spark().read.format(peers.JAR_FORMAT).option("recordType", kind)
+        reader = reader.schema(tfr.read(spark(), self.dataset).schema)
+        return {
+            "jar": self.jar,
+            "hand-over": lambda: timed(lambda: _hand_over(self._query())),
+            "tf.data": lambda: timed(drain, peers.hand_tuned(files, spec, batch)),
+            "tfx-bsl": lambda: Measure(peers.tfx_seconds(files, kind, batch) / usable_cores()),
+            "jar's reader": lambda: timed(lambda: _consume(reader.load(f"{self.dataset}/part-*"))),
+            "TensorFlow's head": lambda: peers.tensorflow_head(files[0], kind),
+        }
+
+    def writers(self, new_path: Callable[[], str]) -> dict[str, Contender]:
+        kind, source = self.shape.record_type, self.shape.parquet(self.size)
+
+        def write(frame: Callable[[], DataFrame], **options: str) -> Contender:
+            return lambda: _on_spark(
+                lambda: tfr.write(frame(), new_path(), record_type=kind, **options)
+            )
+
+        def save() -> None:
+            writer = self._query().write.format("pyspark_tfrecords").mode("append")
+            writer.options(codec=peers.GZIP, recordType=kind).save(new_path())
+
+        writers: dict[str, Contender] = {
+            "command": lambda: export_command(source, new_path(), "--record-type", kind),
+            "write, files": write(self._files),
+            "write, query": write(self._query),
+            "data source": lambda: _on_spark(save),
+            "jar engine": write(self._files, engine="jar"),
+            "level small": write(self._files, level="small"),
+        }
+        if spark().version.startswith("3."):
+            del writers["data source"]
+        return writers
+
+    def readers(self, path: str) -> dict[str, Contender]:
+        batch = self.shape.batch
+        return {
+            "verify": lambda: in_this_process(tfr.verify, path),
+            "load": lambda: in_this_process(drain, tfr.load(path, batch, lists=self._lists)),
+            "batches": lambda: in_this_process(lambda: drain(tfr.batches(path, batch_size=batch))),
+            "read": lambda: _on_spark(lambda: _consume(tfr.read(spark(), path))),
+            "head": lambda: in_new_process(TFRECORDS, "head", path),
+        }

@@ -1,0 +1,65 @@
+"""Processes on the loopback address, for the tests and the benchmarks."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+S3_KEY, S3_SECRET = "test-user", "test-secret-0123456789"
+_MINIO = Path(__file__).parent.parent / ".venv-minio/bin/minio"
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def wait_until(condition: Callable[[], object], seconds: float = 90) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def wait_for_port(port: int) -> None:
+    def is_open() -> bool:
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(is_open)
+
+
+@contextmanager
+def running(
+    command: Sequence[str | Path], environment: Mapping[str, str] | None = None, **options: Any
+) -> Iterator["subprocess.Popen[Any]"]:
+    """A process that is stopped, with its children, on leaving."""
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+    env = {**os.environ, **(environment or {})}
+    with subprocess.Popen(command, env=env, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def s3_server(folder: Path) -> Iterator[str]:
+    """MinIO's endpoint."""
+    port = free_port()
+    environment = {
+        "MINIO_ROOT_USER": S3_KEY,
+        "MINIO_ROOT_PASSWORD": S3_SECRET,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",
+    }
+    with running([_MINIO, "server", folder, "--address", f"127.0.0.1:{port}"], environment):
+        wait_for_port(port)
+        yield f"http://127.0.0.1:{port}"
