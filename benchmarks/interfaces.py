@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from benchmarks.harness import (
     TFRECORDS,
     Contender,
     Measure,
+    forget_peak,
     in_new_process,
     in_this_process,
     peak_megabytes,
@@ -77,12 +79,18 @@ def _on_spark(call: Callable[[], object]) -> Measure:
         return iter(())
 
     spark().range(0, usable_cores(), 1, usable_cores()).mapInArrow(reset, "id long").collect()
-    workers = functools.partial(psutil.Process().children, recursive=True)
-    for worker in workers():  # any that the job above did not reach
-        Path(f"/proc/{worker.pid}/clear_refs").write_text("5")
+    _each_worker(forget_peak)  # any that the job above did not reach
     seconds = timed(call).seconds
-    peaks = (peak_megabytes(worker.pid) for worker in workers() if "python" in worker.name())
-    return Measure(seconds, max(peaks))
+    return Measure(seconds, max(_each_worker(peak_megabytes)))
+
+
+def _each_worker(call: Callable[[int], Any]) -> list[Any]:
+    results = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+            if "python" in child.name():
+                results.append(call(child.pid))
+    return results
 
 
 def _hand_over(frame: DataFrame) -> None:

@@ -76,8 +76,8 @@ def tensorflow_head(file: str, record_type: str) -> Measure:
     return in_new_process(sys.executable, "-c", _TENSORFLOW_HEAD, file, record_type)
 
 
-def records_of(files: Any, shuffle: bool) -> Any:
-    records = tensorflow().data.TFRecordDataset(files, "GZIP")
+def records_of(tf: Any, files: Any, shuffle: bool) -> Any:
+    records = tf.data.TFRecordDataset(files, "GZIP")
     return records.shuffle(SHUFFLE_ROWS) if shuffle else records
 
 
@@ -92,7 +92,7 @@ def hand_tuned(files: Sequence[str], spec: Any, batch: int, shuffle: bool = Fals
 
     names, auto = tf.data.Dataset.from_tensor_slices(files), tf.data.AUTOTUNE
     batches = (names.shuffle(len(files)) if shuffle else names).interleave(
-        lambda name: records_of(name, shuffle).batch(batch),
+        lambda name: records_of(tf, name, shuffle).batch(batch),
         num_parallel_calls=auto,
         deterministic=False,
     )

@@ -32,7 +32,9 @@ def _pipelines(path: str, rows: int, batch: int, shuffle: bool) -> dict[str, Con
     spec = tfr.feature_spec(path, lists="padded")  # fixed-length features: TensorFlow's fastest
 
     def tutorial() -> Any:
-        parsed = records_of(files, shuffle).map(lambda one: tf.io.parse_single_example(one, spec))
+        parsed = records_of(tf, files, shuffle).map(
+            lambda one: tf.io.parse_single_example(one, spec)
+        )
         return parsed.batch(batch)
 
     def built_in() -> Any:
@@ -41,7 +43,7 @@ def _pipelines(path: str, rows: int, batch: int, shuffle: bool) -> dict[str, Con
         )
 
     def batch_then_parse() -> Any:
-        batches = records_of(files, shuffle).batch(batch)
+        batches = records_of(tf, files, shuffle).batch(batch)
         return batches.map(lambda records: tf.io.parse_example(records, spec))
 
     def briefly(build: Callable[[], Any]) -> Contender:
