@@ -38,6 +38,7 @@ from pyspark_tfrecords.tasks import usable_cores
 
 PEER_OF = {
     "command": "jar",
+    "command, verified": "jar",
     "write, files": "jar",
     "write, query": "jar",
     "data source": "jar",
@@ -62,8 +63,9 @@ def exported(shape: Shape, size: float, compression: str = "gzip", shards: int =
     return cached(f"{source.name}-{compression}-{shards}", lambda to: export(source, to, **options))
 
 
-def export_command(source: Path, out: object, *flags: str) -> Measure:
-    return in_new_process(TFRECORDS, "export", source, out, "--verify", "none", *flags)
+def export_command(source: Path, out: object, verify: str, kind: str = "Example") -> Measure:
+    flags = "--verify", verify, "--record-type", kind
+    return in_new_process(TFRECORDS, "export", source, out, *flags)
 
 
 def drain(items: Any) -> None:
@@ -74,7 +76,8 @@ def drain(items: Any) -> None:
 def _on_spark(call: Callable[[], object]) -> Measure:
     """The memory is that of the largest Python worker."""
 
-    def reset(_: Any) -> Iterator[pa.RecordBatch]:
+    def reset(batches: Any) -> Iterator[pa.RecordBatch]:
+        drain(batches)  # Spark would replace a worker that left any
         reset_peak()
         return iter(())
 
@@ -168,7 +171,8 @@ class Case:
             writer.options(codec=peers.GZIP, recordType=kind).save(new_path())
 
         writers: dict[str, Contender] = {
-            "command": lambda: export_command(source, new_path(), "--record-type", kind),
+            "command": lambda: export_command(source, new_path(), "none", kind),
+            "command, verified": lambda: export_command(source, new_path(), "full", kind),
             "write, files": write(self._files),
             "write, query": write(self._query),
             "data source": lambda: _on_spark(save),

@@ -70,7 +70,7 @@ def _text(name: str, size: float, settings: Settings) -> Line:
     file = text.text_file(name, rows)
     contenders = {
         "jar": lambda: timed(text.with_jar, name, file, str(OUT)),
-        "command": lambda: export_command(file, OUT),
+        "command": lambda: export_command(file, OUT, "none"),
     }
     return Line(name, rows, size, False, race(contenders, settings))
 
@@ -83,5 +83,5 @@ def _cold(settings: Settings) -> Line:
         with tempfile.TemporaryDirectory() as cache:
             return in_new_process(TFRECORDS, "export", source, OUT, NUMBA_CACHE_DIR=cache)
 
-    contenders = {"jar": lambda: peers.jar_then_tensorflow(source, OUT), "command": ours}
+    contenders = {"jar": lambda: peers.jar_then_tensorflow(source, OUT), "command, verified": ours}
     return Line("cold", 1000, 1, False, race(contenders, replace(settings, patience=60)))

@@ -5,6 +5,7 @@ import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import date
 
 import boto3
 import pyarrow as pa
@@ -56,6 +57,17 @@ def test_every_command_works_on_s3_in_and_out(cli, s3, bucket):
     assert cli("describe", out, "--json").json["shards"] == 3
     assert [batch["id"].shape[0] for batch in tfr.load(out, 40)] == [40, 11]
     assert cli("export", f"s3://{bucket}/in", f"s3a://{bucket}/in/out").status == 2
+
+
+def test_parquet_in_sub_folders_needs_no_hadoop_connector(cli, s3, bucket, out):
+    for number, day in enumerate(("2027-01-01", "2027-01-02")):
+        pq.write_table(pa.table({"id": [number]}), sink := pa.BufferOutputStream())
+        s3.put_object(
+            Bucket=bucket, Key=f"in/dt={day}/a.parquet", Body=sink.getvalue().to_pybytes()
+        )
+    assert cli("export", f"s3://{bucket}/in", out).status == 0
+    rows = pa.Table.from_batches(tfr.batches(out)).to_pylist()
+    assert rows == [{"id": 0, "dt": date(2027, 1, 1)}, {"id": 1, "dt": date(2027, 1, 2)}]
 
 
 def test_more_than_a_thousand_shards_are_listed_read_and_replaced(s3, bucket):

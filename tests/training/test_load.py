@@ -22,6 +22,10 @@ TABLE = pa.table(
         "words": [["x", "yz"], [], None],
         "pair": [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]],
         "ids": [[1], [2, 3], []],
+        # Short lists of one kind reach TensorFlow as a group, and long ones by themselves.
+        "more_ids": [[], [4], [5, 6, 7]],
+        "more_words": [["p"], None, ["", "qrs"]],
+        "long": [list(range(9)), None, [1]],
     }
 )
 

@@ -1,6 +1,6 @@
 """A shard as TensorFlow sees it: read by `TFRecordDataset`, parsed by TensorFlow's own ops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,11 @@ def read_with_tensorflow(
     record_type: RecordType,
     features: Sequence[Feature],
     batch_rows: int,
-) -> Iterator[tuple[int, list[Values]]]:
-    """For each batch, its rows and the values of each feature. Absent reads as empty."""
+) -> Iterator[tuple[int, Iterable[Values]]]:
+    """For each parsed batch, its rows and each feature's values, which are copied out on demand.
+
+    Absent reads as empty.
+    """
     tf = tensorflow()
     parse = {"Example": _example, "SequenceExample": _sequence, "ByteArray": _bytes}[record_type]
     records = tf.data.TFRecordDataset([path], COMPRESSION_TYPES[compression], buffer_size=1 << 18)
@@ -56,11 +59,11 @@ def _ragged(tf: Any, features: Sequence[Feature], prefix: str = "") -> dict[str,
     }
 
 
-def _bytes(tf: Any, batch: Any, features: Sequence[Feature]) -> list[Values]:
-    return [Values(np.ones(len(batch), np.int32), *_data(tf, batch))]
+def _bytes(tf: Any, batch: Any, features: Sequence[Feature]) -> Iterator[Values]:
+    yield Values(np.ones(len(batch), np.int32), *_data(tf, batch))
 
 
-def _example(tf: Any, batch: Any, features: Sequence[Feature]) -> list[Values]:
+def _example(tf: Any, batch: Any, features: Sequence[Feature]) -> Iterator[Values]:
     parsed = tf.raw_ops.ParseExampleV2(
         serialized=batch,
         names=tf.constant([], tf.string),
@@ -71,10 +74,10 @@ def _example(tf: Any, batch: Any, features: Sequence[Feature]) -> list[Values]:
         **_ragged(tf, features),
     )
     parts = zip(parsed.ragged_row_splits, parsed.ragged_values, strict=True)
-    return [Values(_lengths(splits), *_data(tf, values)) for splits, values in parts]
+    return (Values(_lengths(splits), *_data(tf, values)) for splits, values in parts)
 
 
-def _sequence(tf: Any, batch: Any, features: Sequence[Feature]) -> list[Values]:
+def _sequence(tf: Any, batch: Any, features: Sequence[Feature]) -> Iterator[Values]:
     parsed = tf.raw_ops.ParseSequenceExampleV2(
         serialized=batch,
         debug_name=tf.constant([], tf.string),
@@ -98,4 +101,4 @@ def _sequence(tf: Any, batch: Any, features: Sequence[Feature]) -> list[Values]:
             strict=True,
         )
     )
-    return [next(sequences if f.shape == "sequence" else context) for f in features]
+    return (next(sequences if f.shape == "sequence" else context) for f in features)

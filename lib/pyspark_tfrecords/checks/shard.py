@@ -162,11 +162,12 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
     summaries = Summaries(summarised)
     rows = 0
     try:
-        for count, parsed in read_with_tensorflow(
+        for count, columns in read_with_tensorflow(
             path, found.compression, found.record_type, features, max(batch_rows, 1)
         ):
             checkpoint(count)
             rows += count
+            parsed = list(columns) if digests or summarised else []
             for digest, values in zip(digests, parsed, strict=False):
                 digest.add(values)
             summaries.add(parsed)

@@ -1,5 +1,6 @@
 """The `tfrecords` command. Commands import what they need, so that each starts quickly."""
 
+import gc
 import os
 import signal
 import sys
@@ -165,4 +166,6 @@ def run(arguments: Sequence[str]) -> int:
 def main(*command: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if "--verbose" in sys.argv else "3")
-    sys.exit(run([*command, *sys.argv[1:]]))
+    status = run([*command, *sys.argv[1:]])
+    gc.freeze()  # collecting Numba's and TensorFlow's objects would only delay the exit
+    sys.exit(status)

@@ -17,7 +17,7 @@ from pyspark_tfrecords.records.spark_types import (
     columns_from_spark,
     columns_to_spark,
 )
-from pyspark_tfrecords.spark.runner import Batches, SparkRunner, numbered
+from pyspark_tfrecords.spark.runner import Batches, SparkRunner, numbered, settle_worker
 from pyspark_tfrecords.spark.session import Cluster
 
 
@@ -36,6 +36,7 @@ def read_for_spark(part: Part, columns: Sequence[Column], rejects: Rejects) -> B
         rejects.advance(batch.num_rows)
         # Spark misreads the offsets of a sliced array, and joining copies them from zero.
         yield pa.concat_batches([batch.cast(schema)])
+    settle_worker()
 
 
 def frame_of(spark: SparkSession, source: Source, bad_rows: int = 0) -> DataFrame:

@@ -1,6 +1,7 @@
 """Running our tasks on Spark's executors, through `mapInArrow` so that Spark Connect works too."""
 
 import functools
+import gc
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -62,11 +63,20 @@ def run_on(frame: DataFrame, task: Callable[[Batches], R]) -> list[R]:
 
     def run(batches: Any) -> Batches:
         result = pickle.dumps(attempt(task, batches))
+        settle_worker()
         yield pa.record_batch([pa.array([result], pa.binary())], ["result"])
 
     with our_errors(), watching(frame.sparkSession):
         rows = frame.mapInArrow(run, "result binary").collect()
     return unwrap([pickle.loads(row.result) for row in rows])
+
+
+@functools.cache
+def settle_worker() -> None:
+    """Call after a task. Spark collects all garbage after each one, which takes longer than a
+    small task once Numba is loaded, so what has lived until now is left out of that."""
+    gc.collect()
+    gc.freeze()
 
 
 @contextmanager

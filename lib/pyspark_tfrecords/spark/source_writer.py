@@ -13,7 +13,7 @@ from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.failures import attempt, unwrap
-from pyspark_tfrecords.spark.runner import Batches
+from pyspark_tfrecords.spark.runner import Batches, settle_worker
 from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.spark.write import write_partition
 from pyspark_tfrecords.tasks import Threads
@@ -57,6 +57,7 @@ class Writer(DataSourceArrowWriter):
             require_tensorflow()
         report = write_partition(plan, self._names, batches)
         verify_staged(plan, report.shards, Threads(1))
+        settle_worker()
         return report
 
     def commit(self, messages: list[Any]) -> None:
