@@ -5,20 +5,24 @@ are handed only longs, floats and bytes, which the native engine's own rules hav
 """
 
 import functools
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from pyspark_tfrecords.dataset.adopt import adopt
 from pyspark_tfrecords.errors import DataError, InfrastructureError, UsageError
 from pyspark_tfrecords.export.plan import Plan, TaskReport
+from pyspark_tfrecords.records.columns import schema_of
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.flatten import BadRowsError, flatten
 from pyspark_tfrecords.records.pieces import piece_bytes, pieces
 from pyspark_tfrecords.records.restore import restore
+from pyspark_tfrecords.records.values import Values
 from pyspark_tfrecords.records.views import flat_layout
 from pyspark_tfrecords.spark.connectors import SPARK_TFRECORD, find_connector
 from pyspark_tfrecords.spark.failures import our_errors
@@ -75,13 +79,22 @@ def _as_features(
     names: Sequence[str], layout: Layout, written: Layout, counted: Any, batches: Any
 ) -> Batches:
     renamed = (batch.rename_columns(names) for batch in batches)
-    for piece in pieces(renamed, layout, lambda: piece_bytes(layout)):
-        try:
-            flat = flatten(piece, layout)
-        except BadRowsError as bad:
-            raise DataError(bad.explain(piece, int(bad.rows[0]))) from None
-        counted.add(piece.num_rows)
-        yield restore(flat.values, piece.num_rows, written)
+    # Answering while Spark is still sending fills the socket both ways, and Linux can then stall
+    # it for good. So the partition waits on disk until all of it has come.
+    with tempfile.TemporaryFile(prefix="tfrecords-") as held:
+        with pa.ipc.new_stream(held, schema_of(written.columns)) as stream:
+            for piece in pieces(renamed, layout, lambda: piece_bytes(layout)):
+                stream.write_batch(restore(_flat_values(piece, layout), piece.num_rows, written))
+                counted.add(piece.num_rows)
+        held.seek(0)
+        yield from pa.ipc.open_stream(held)
+
+
+def _flat_values(piece: pa.RecordBatch, layout: Layout) -> Sequence[Values]:
+    try:
+        return flatten(piece, layout).values
+    except BadRowsError as bad:
+        raise DataError(bad.explain(piece, int(bad.rows[0]))) from None
 
 
 @contextmanager
