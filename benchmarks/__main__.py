@@ -29,7 +29,7 @@ def _arguments() -> argparse.Namespace:
     add("--input", action="append", default=[], help="only this shape or text format, or cold")
     add("--size", action="append", type=float, help="a multiple of the rows (1 and 10)")
     add("--rounds", type=int, default=3, help="timed runs; the median counts (3)")
-    add("--patience", type=float, default=3, help="no more runs after so many seconds (3)")
+    add("--patience", type=float, default=2, help="no more runs after so many seconds (2)")
     add("--chart", type=Path, default=DATA / "speed.svg", help="where to draw it")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(_PARTS):
