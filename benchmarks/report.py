@@ -68,7 +68,8 @@ def draw_chart(lines: Sequence[Line], path: Path) -> None:
         first, *others = (_ratio(line, name) for line in lines)
         grey = axes.scatter(others, [place] * len(others), 22, _GREY, alpha=0.5, linewidths=0)
         blue = axes.scatter([first], [place], 60, _BLUE, zorder=3)
-    axes.legend([blue, grey], [lines[0].input, "each other shape"], loc="lower right")
+    labels = [lines[0].input, "each other shape"]
+    figure.legend([blue, grey], labels, loc="outside upper right", ncols=2, frameon=False)
     axes.set_yticks(range(len(names)), [f"{name} / {PEER_OF[name]}" for name in names])
     axes.set_xscale("log")
     axes.set_xticks(ticks := (0.5, 1, 2, 4, 8, 16), [f"{tick}x" for tick in ticks])
