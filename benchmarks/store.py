@@ -1,6 +1,5 @@
 """A real S3 server on loopback, and what it costs the peers to reach it."""
 
-import os
 import shutil
 import tempfile
 import uuid
@@ -9,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
-from tests.servers import S3_KEY, S3_SECRET, s3_server
+import pytest
+from tests.servers import point_aws_at, s3_server
 
 from benchmarks.harness import OUT, Measure, timed
 from benchmarks.shapes import DATA
@@ -58,15 +58,10 @@ def _key(url: str) -> str:
 def running_store() -> Iterator[Store]:
     """Enter it before Spark starts, so that its workers inherit the settings."""
     DATA.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=DATA) as folder, s3_server(Path(folder)) as endpoint:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            del os.environ[name]
-        os.environ.update(
-            AWS_CONFIG_FILE=os.devnull,
-            AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-            AWS_EC2_METADATA_DISABLED="true",
-            AWS_ENDPOINT_URL=endpoint,
-            AWS_ACCESS_KEY_ID=S3_KEY,
-            AWS_SECRET_ACCESS_KEY=S3_SECRET,
-        )
+    with (
+        tempfile.TemporaryDirectory(dir=DATA) as folder,
+        s3_server(Path(folder)) as endpoint,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        point_aws_at(endpoint, patch)
         yield Store()

@@ -10,7 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-S3_KEY, S3_SECRET = "test-user", "test-secret-0123456789"
+import pytest
+
+_KEY, _SECRET = "test-user", "test-secret-0123456789"
 _MINIO = Path(__file__).parent.parent / ".venv-minio/bin/minio"
 
 
@@ -54,8 +56,8 @@ def s3_server(folder: Path) -> Iterator[str]:
     """MinIO's endpoint."""
     port = free_port()
     environment = {
-        "MINIO_ROOT_USER": S3_KEY,
-        "MINIO_ROOT_PASSWORD": S3_SECRET,
+        "MINIO_ROOT_USER": _KEY,
+        "MINIO_ROOT_PASSWORD": _SECRET,
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",
@@ -63,3 +65,15 @@ def s3_server(folder: Path) -> Iterator[str]:
     with running([_MINIO, "server", folder, "--address", f"127.0.0.1:{port}"], environment):
         wait_for_port(port)
         yield f"http://127.0.0.1:{port}"
+
+
+def point_aws_at(endpoint: str, patch: pytest.MonkeyPatch) -> None:
+    """Make the standard AWS settings name that server, and no real account."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        patch.delenv(name)
+    patch.setenv("AWS_CONFIG_FILE", os.devnull)
+    patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    patch.setenv("AWS_ENDPOINT_URL", endpoint)
+    patch.setenv("AWS_ACCESS_KEY_ID", _KEY)
+    patch.setenv("AWS_SECRET_ACCESS_KEY", _SECRET)

@@ -1,13 +1,12 @@
 """Real servers, as processes on the loopback address."""
 
-import os
 import uuid
 
 import boto3
 import pytest
 
 from helpers import JAR, ROOT
-from servers import S3_KEY, S3_SECRET, free_port, running, s3_server, wait_for_port
+from servers import free_port, point_aws_at, running, s3_server, wait_for_port
 
 
 @pytest.fixture(scope="session")
@@ -19,13 +18,7 @@ def s3_endpoint(tmp_path_factory):
 @pytest.fixture
 def s3(s3_endpoint, monkeypatch):
     """A client; the standard AWS settings point at the server too."""
-    for name in [name for name in os.environ if name.startswith("AWS_") and "METADATA" not in name]:
-        monkeypatch.delenv(name)
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-        monkeypatch.setenv(name, os.devnull)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", S3_KEY)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", S3_SECRET)
+    point_aws_at(s3_endpoint, monkeypatch)
     return boto3.Session().client("s3")
 
 
