@@ -12,6 +12,7 @@ from pyspark_tfrecords.records.compression import HEADER_BYTES
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.decode import Decoder
 from pyspark_tfrecords.records.features import Layout
+from pyspark_tfrecords.records.framing import fingerprint
 from pyspark_tfrecords.records.tally import Tally
 
 
@@ -26,12 +27,13 @@ def adopt(layout: Layout, compression: Compression, file: Location) -> StagedSha
         crc, stored = crc32c(chunk, crc), stored + len(chunk)
     if stored > MAX_SHARD_BYTES:
         raise UsageError("the connector wrote a shard of more than 4 GiB. Raise num_shards.")
-    decoder, tally, rows, size = Decoder(layout), Tally(layout.features), 0, 0
+    decoder, tally, rows, size, code = Decoder(layout), Tally(layout.features), 0, 0, 0
     with blaming(file):
         for frames in decoder.runs(read_file(file, BLOCK_BYTES)):
             values = decoder.decode(frames)
             tally.add(values, np.stack([feature.lengths for feature in values]))
             rows, size = rows + len(frames), size + len(frames.bytes)
+            code += fingerprint(frames)
     file.sync()
     shard = Shard(file.name, rows, stored, crc, size, (Block(HEADER_BYTES[compression], rows),))
-    return StagedShard(file, shard, tally.features() if rows else layout.features, None, {})
+    return StagedShard(file, shard, tally.features() if rows else layout.features, None, {}, code)

@@ -14,7 +14,7 @@ from pyspark_tfrecords.records.compression import HEADER_BYTES, Compressor
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.flatten import FlatBatch, Path
-from pyspark_tfrecords.records.framing import Frames
+from pyspark_tfrecords.records.framing import Frames, fingerprint
 from pyspark_tfrecords.records.tally import Tally
 from pyspark_tfrecords.records.values import Digest
 
@@ -31,6 +31,7 @@ class StagedShard:
     features: tuple[Feature, ...]  # with what was seen of them in this shard
     digests: tuple[str, ...] | None  # one for each feature
     vector_sizes: dict[Path, int]
+    fingerprint: int  # of its records
     partition: str = ""
     split: str = ""
 
@@ -40,7 +41,7 @@ class ShardWriter:
         self._location = location
         self._compressor = Compressor(options.compression, options.level)
         self._file = location.create()
-        self._crc = self._block_rows = self._block_bytes = 0
+        self._crc = self._fingerprint = self._block_rows = self._block_bytes = 0
         self._block_offset = HEADER_BYTES[options.compression]
         self._blocks: list[Block] = []
         self._tally = Tally(layout.features)
@@ -66,6 +67,7 @@ class ShardWriter:
         data = frames.bytes.data
         for start in range(0, len(data), _STEP_BYTES):
             self._store(self._compressor.compress(data[start : start + _STEP_BYTES]))
+        self._fingerprint += fingerprint(frames)
         self._block_rows += len(frames)
         self._block_bytes += len(data)
         self.uncompressed_bytes += len(data)
@@ -96,7 +98,9 @@ class ShardWriter:
         )
         features = self._tally.features()
         digests = tuple(digest.hexdigest() for digest in self._digests)
-        return StagedShard(self._location, shard, features, digests, self._vector_sizes)
+        return StagedShard(
+            self._location, shard, features, digests, self._vector_sizes, self._fingerprint
+        )
 
     def discard(self) -> None:
         with suppress(OSError):

@@ -26,6 +26,8 @@ class Source:
     max_parts: int
     cut: Callable[[int], list[Part]]  # into at most this many parts, about equal and in order
     notes: Sequence[str] = ()
+    separator: str | None = None  # these two are for the summary, and of CSV alone
+    header: bool | None = None
 
     def parts_for(self, slots: int) -> list[Part]:
         return self.cut(min(part_count(self.size, slots), self.max_parts))

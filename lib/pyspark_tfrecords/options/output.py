@@ -135,6 +135,9 @@ class _Writing(Options):
     engine: Literal["native", "jar"] = option(
         "native", choice(Literal["native", "jar"]), "Choose jar to write through a JVM connector."
     )
+    reader: Literal["auto", "spark"] = option(
+        "auto", choice(Literal["auto", "spark"]), "Choose spark to never read Parquet directly."
+    )
     run_id: str | None = option(
         None, Value("ID", _run_id), "Skip the run if one with this id is already published."
     )

@@ -94,6 +94,18 @@ def copy_frames(out: OutBytes, targets: Ints, data: Bytes, edges: Ints, frames: 
         copy(out, targets[number], data, start, edges[frames[number] + 1] - start)
 
 
+def fingerprint(frames: Frames) -> int:
+    """A sum over the records' checksums and sizes, so it is the same in any order and grouping.
+
+    Manifests store it, modulo 2^64. The mixing is SplitMix64's, without which sums would collide.
+    """
+    words = np.ndarray(len(frames.data) - FOOTER + 1, "<u4", frames.data, strides=(1,))
+    codes = words[frames.edges[1:] - FOOTER] | np.diff(frames.edges).astype(np.uint64) << 32
+    codes = (codes ^ codes >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    codes = (codes ^ codes >> 27) * np.uint64(0x94D049BB133111EB)
+    return int((codes ^ codes >> 31).sum())
+
+
 def starts_with_frame(head: bytes) -> bool:
     header = np.frombuffer(head[:HEADER], np.uint8)
     return len(header) == HEADER and _find(header, np.empty(1, np.int64))[1] != _BAD_SIZE_CRC
