@@ -3,6 +3,9 @@
 import datetime as dt
 from decimal import Decimal
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,7 +13,9 @@ from pyspark.ml.linalg import Vectors
 
 import pyspark_tfrecords as tfr
 from helpers import clicks, examples, ids, manifest
+from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.export.rows import SourceRows
+from pyspark_tfrecords.inputs.parquet import spark_can_read
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.spark.inputs import open_rows
@@ -71,11 +76,54 @@ def test_types_from_other_writers_are_read_as_spark_reads_them(source, route):
         "a.b": [1],
         "a": [{"c": 2}],
         "wait": pa.array([5], pa.duration("s")),
+        "waits": pa.array([[{"w": 5}]], pa.list_(pa.struct({"w": pa.duration("ns")}))),
+        "seconds": pa.array([5], pa.timestamp("s")),
+        "nothing": [None],
+        "empty": [[]],
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 2), np.float32)),
     }
-    pq.write_table(pa.table(columns).drop_columns("wait"), source / "a.parquet")
-    assert route() == "tasks"
     pq.write_table(pa.table(columns), source / "a.parquet")
-    assert route() == "spark"
+    assert route() == "tasks"
+    assert spark_can_read([locate(source / "a.parquet")])
+
+
+def test_what_pandas_and_polars_write_is_read_by_the_tasks(source, route):
+    months = pd.period_range("2027-01", periods=3, freq="M")
+    columns = {"kind": pd.Categorical(["a", None, "b"]), "month": months, "nothing": None}
+    pd.DataFrame(columns, index=[5, 1, 9]).to_parquet(source / "a.parquet")
+    assert route() == "tasks"
+    types = {"kind": pl.Categorical, "enum": pl.Enum(["a"]), "pair": pl.Array(pl.Int8, 2)}
+    rows = [("a", "a", [1, 2]), ("b", None, [3, 4])]
+    pl.DataFrame(rows, types, orient="row").write_parquet(source / "a.parquet")
+    assert route() == "tasks"
+
+
+@pytest.mark.parametrize(
+    ("array", "values"),
+    [
+        (pa.array([7000], pa.timestamp("ns")), [7]),
+        (pa.array([[7000]], pa.list_(pa.timestamp("ns", "UTC"))), [7]),
+        (pa.array(np.array([1.5], np.float16)), [1.5]),
+        (pa.array([dt.time(1, 2, 3)], pa.time32("ms")), [b"01:02:03.000"]),
+        (pa.array([b"0123456789abcdef"], pa.uuid()), [b"0123456789abcdef"]),
+        (pa.array([Decimal(7)], pa.decimal256(50)), [7]),
+    ],
+    ids=lambda value: str(getattr(value, "type", "")),
+)
+def test_types_that_spark_rejects_are_read_by_the_tasks(cli, source, out, array, values):
+    pq.write_table(pa.table({"id": [1], "x": array}), path := source / "a.parquet")
+    assert not spark_can_read([locate(path)])
+    assert cli("export", source, out).status == 0
+    assert examples(out) == [{"id": [1], "x": values}]
+
+
+def test_a_timestamp_finer_than_a_microsecond_is_an_error_only_if_selected(cli, source, out):
+    table = pa.table({"id": [1, 2], "at": pa.array([0, 1], pa.timestamp("ns"))})
+    pq.write_table(table, source / "a.parquet")
+    result = cli("export", source, out)
+    assert (result.status, "a.parquet, row 2" in result.stderr) == (1, True)
+    assert "finer than a microsecond" in result.stderr
+    assert cli("export", source, out, "--select", "id").status == 0
 
 
 def test_dates_in_the_legacy_calendar_are_left_to_spark(spark, source, route):

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -76,6 +76,11 @@ def parquet_source(
     return Source((*columns, *folders.columns), sum(sizes), most_parts, cut)
 
 
+def spark_can_read(files: Sequence[Location]) -> bool:
+    """False if a file has a column of a type that the reader of Spark 3.5 or 4 rejects."""
+    return all(footer.types.spark_can_read for footer in overlap_io(_read_footer, files))
+
+
 def _open(handle: Any) -> pq.ParquetFile:
     # Without the first, INT96 dates past 2262 wrap around; the others keep memory flat.
     return pq.ParquetFile(
@@ -114,13 +119,20 @@ def _read(
         try:
             with file.open() as handle:
                 parquet = _open(handle)
+                casts = file_types(parquet.schema_arrow, {}).casts
                 for rows in spans:
                     places = functools.partial(_place, file, rows.rows_before + rows.start)
                     rejects.came_from(rows.stop - rows.start, places)
                     for batch in _read_rows(parquet, rows, names):
-                        yield folders.add_to(batch, file)
+                        yield folders.add_to(_cast(batch, casts), file)
         except (pa.ArrowException, OSError) as error:
             raise _damaged(file, error) from None
+
+
+def _cast(batch: pa.RecordBatch, casts: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+    if not casts:
+        return batch
+    return batch.cast(pa.schema((f.name, casts.get(f.name, f.type)) for f in batch.schema))
 
 
 def _place(file: Location, first: int, row: int) -> Place:

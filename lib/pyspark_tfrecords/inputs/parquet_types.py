@@ -23,6 +23,8 @@ class FileTypes:
     columns: tuple[Column, ...]
     doubtful: frozenset[str]
     owners: tuple[str, ...]  # the column that each of Parquet's leaves belongs to
+    spark_can_read: bool
+    casts: Mapping[str, pa.DataType]  # of the columns that Arrow reads in a type with no feature
 
 
 def file_types(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> FileTypes:
@@ -33,7 +35,8 @@ def file_types(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> FileTypes:
 
 @functools.lru_cache(4)  # an input's files usually have one schema
 def _file_types(serialized: bytes, spark_schema: bytes | None, old_calendar: bool) -> FileTypes:
-    schema = pa.ipc.read_schema(pa.py_buffer(serialized))
+    stored = pa.ipc.read_schema(pa.py_buffer(serialized))
+    schema = pa.schema((field.name, _plain_type(field.type)) for field in stored)
     columns = tuple(map(_as_spark_reads, columns_of(schema)))
     if spark_schema:
         declared = {c.name: c for c in columns_from_spark(json.loads(spark_schema))}
@@ -41,14 +44,43 @@ def _file_types(serialized: bytes, spark_schema: bytes | None, old_calendar: boo
     spellings = Counter(column.name.lower() for column in columns)
     doubtful = frozenset(
         column.name
-        for column, field in zip(columns, schema, strict=True)
-        if _is_doubtful(column, field.type, old_calendar) or spellings[column.name.lower()] > 1
+        for column in columns
+        if _is_doubtful(column, old_calendar) or spellings[column.name.lower()] > 1
     )
     owners = (f.name for f in schema for part in arrow_parts(f.type) if not part.num_fields)
-    return FileTypes(columns, doubtful, tuple(owners))
+    rejected = any(_spark_rejects(part) for field in stored for part in arrow_parts(field.type))
+    casts = {f.name: f.type for f, old in zip(schema, stored, strict=True) if f.type != old.type}
+    return FileTypes(columns, doubtful, tuple(owners), not rejected, casts)
+
+
+def _plain_type(arrow: pa.DataType) -> pa.DataType:
+    """A duration as the integer that Parquet stores, a time of day as text, and no extensions."""
+    if isinstance(arrow, pa.BaseExtensionType):
+        return _plain_type(arrow.storage_type)
+    if pa.types.is_duration(arrow):
+        return pa.int64()
+    if pa.types.is_time(arrow):
+        return pa.string()
+    fields = [arrow.field(position) for position in range(arrow.num_fields)]
+    plain = [field.with_type(_plain_type(field.type)) for field in fields]
+    if plain == fields:
+        return arrow
+    if pa.types.is_map(arrow):
+        return pa.map_(*plain[0].type)
+    return pa.struct(plain) if pa.types.is_struct(arrow) else pa.large_list(plain[0])
+
+
+def _spark_rejects(arrow: pa.DataType) -> bool:
+    if pa.types.is_timestamp(arrow):
+        return bool(arrow.unit == "ns")
+    if pa.types.is_decimal(arrow):
+        return bool(arrow.precision > 38)
+    return bool(pa.types.is_time(arrow) or arrow in (pa.float16(), pa.uuid()))
 
 
 def _as_spark_reads(column: Column) -> Column:
+    if column.type == "null":
+        return Column(column.name, "int32")
     if column.type == "uint64":
         return Column(column.name, "decimal", precision=20, scale=0)
     if column.type.startswith("uint"):
@@ -68,21 +100,13 @@ def _as_declared(column: Column, declared: Column | None) -> Column:
     return replace(column, children=tuple(map(_as_declared, column.children, declared.children)))
 
 
-def _is_doubtful(column: Column, arrow: pa.DataType, old_calendar: bool) -> bool:
-    if any(map(_has_no_spark_type, arrow_parts(arrow))):
-        return True
+def _is_doubtful(column: Column, old_calendar: bool) -> bool:
     for part in column.walk():
         is_time = part.type.startswith(("date", "time"))
-        if part.type in ("null", "float16") or (old_calendar and is_time):
+        if old_calendar and is_time:
             return True
         if not (part.children or part.type in VECTORS or kind_of(part)):
             return True
         if len({child.name.lower() for child in part.children}) < len(part.children):
             return True
     return False
-
-
-def _has_no_spark_type(arrow: pa.DataType) -> bool:
-    if pa.types.is_timestamp(arrow):
-        return arrow.unit in ("s", "ns")
-    return pa.types.is_date64(arrow) or isinstance(arrow, pa.BaseExtensionType)
