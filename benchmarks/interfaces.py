@@ -54,7 +54,9 @@ PEER_OF = {
 
 def export(source: object, path: object, **options: Any) -> None:
     """What `tfrecords export` runs, less the start of Python."""
-    export_files([str(source)], str(path), InputOptions(), WriteOptions.parse(options), Cluster())
+    export_files(
+        [str(source)], str(path), InputOptions(), WriteOptions.parse(options), Cluster()
+    ).acknowledge()
 
 
 def exported(shape: Shape, size: float, compression: str = "gzip", shards: int = 8) -> Path:

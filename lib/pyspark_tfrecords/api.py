@@ -38,7 +38,9 @@ def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Ma
     """
     from pyspark_tfrecords.spark.exports import export_data
 
-    return export_data(data, path, WriteOptions.parse({"mode": mode, **options})).manifest
+    outcome = export_data(data, path, WriteOptions.parse({"mode": mode, **options}))
+    outcome.acknowledge()
+    return outcome.manifest
 
 
 def verify(path: Paths, *, spark: "SparkSession | None" = None, **options: Any) -> "Report":
@@ -85,11 +87,13 @@ def read(
     """
     from pyspark_tfrecords.inputs.tfrecords import dataset_source
     from pyspark_tfrecords.spark.frames import columns_of_schema, frame_of
+    from pyspark_tfrecords.spark.lineage import labelled, leaving_notes
 
     cluster, parsed = Cluster(spark), ReadOptions.parse(options)
     dataset = open_dataset(path, parsed, cluster.locate, one_split=True)
     columns = None if schema is None else columns_of_schema(spark, schema)
-    return frame_of(spark, dataset_source(dataset, parsed, columns, cluster.verifier()))
+    source = dataset_source(dataset, parsed, columns, cluster.verifier())
+    return labelled(frame_of(spark, leaving_notes(source, dataset.roots)), dataset.roots)
 
 
 def files(path: Paths, **options: Any) -> list[str]:

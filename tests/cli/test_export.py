@@ -65,7 +65,7 @@ def test_exit_statuses_say_who_is_at_fault(cli, source, out, tmp_path):
     assert cli("export", tmp_path / "nothing", out).status == 1
     assert cli("export", source, out).status == 0
     assert cli("export", source, out).status == 2
-    assert cli("export", source, out / "_SUCCESS" / "below-a-file").status == 3
+    assert cli("export", source, tmp_path / "bad.parquet/below-a-file").status == 3
 
 
 def test_output_that_overlaps_the_input_is_refused(cli, source, tmp_path):

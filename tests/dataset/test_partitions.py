@@ -27,10 +27,7 @@ def test_each_partition_is_a_whole_dataset_and_gives_its_column_back(out):
         "dt=2027-01-01",
         "dt=2027-01-02",
     ]
-    assert manifest(out) == {
-        "format_version": 1,
-        "partition_columns": [{"name": "dt", "type": "date"}],
-    }
+    assert manifest(out)["partition_columns"] == [{"name": "dt", "type": "date"}]
     assert read_rows(out) == days(1, 2, 2).to_pylist()
     assert read_rows(out / "dt=2027-01-01") == days(1).to_pylist()
     assert read_rows(out, features=["dt"]) == days(1, 2, 2).select(["dt"]).to_pylist()

@@ -9,7 +9,7 @@ from helpers import clicks, ids, manifest, names, shards
 from pyspark_tfrecords.dataset.location import LocalLocation
 
 OLD, NEW = list(range(10)), list(range(100, 110))
-STEPS = ("write", "move", "delete", "delete_tree", "make_folder")
+STEPS = ("write", "move", "delete", "delete_tree", "make_folder", "write_locked")
 
 
 def assert_clean(out):
@@ -67,8 +67,11 @@ def test_death_at_any_step_leaves_one_whole_dataset_and_the_next_run_clears_up(
         tfr.write(clicks(1, 500), skipping, "ignore")
         assert ids(skipping) == (rows or [500])
         assert (skipping / "_SUCCESS").exists()
-        tfr.write(clicks(1, 500), state, "append" if has_manifest else "error")
-        assert ids(state) == [*rows, 500]
+        if has_manifest:  # a run with other rows comes between the death and the rerun
+            tfr.write(clicks(1, 500), state, "append")
+            assert ids(state) == [*rows, 500]
+        tfr.write(clicks(10, 100), state, mode)
+        assert ids(state) == after + [500] * (has_manifest and mode != "overwrite")
         assert_clean(state)
 
 
@@ -117,21 +120,53 @@ def test_a_run_that_another_overtakes_publishes_nothing(out, mode):
     assert_clean(out)
 
 
-def test_racing_appends_each_land_whole_or_not_at_all(out):
-    tfr.write(clicks(10), out)
+def test_an_append_that_is_overtaken_by_an_append_commits_on_top(out):
+    def slow_rows():
+        yield from clicks(10).to_batches()
+        tfr.write(clicks(10, 100), out, "append", run_id="quick")
 
-    def append(start):
-        try:
-            tfr.write(clicks(10, start), out, "append", num_shards=3)
-        except tfr.InfrastructureError:
-            return []
-        return list(range(start, start + 10))
-
-    with ThreadPoolExecutor(4) as pool:
-        landed = [row for rows in pool.map(append, range(100, 4100, 100)) for row in rows]
-    assert landed
-    assert ids(out) == OLD + landed
+    assert tfr.write(slow_rows(), out, "append").rows == 20
+    assert ids(out) == OLD + NEW
+    assert tfr.verify(out).shards == 2
     assert_clean(out)
+
+
+def test_an_append_is_skipped_or_refused_if_the_winner_leaves_it_no_place(out):
+    def overtaken(**options):
+        yield from clicks(10).to_batches()
+        tfr.write(clicks(10, 100), out, "append", **options)
+
+    with pytest.raises(tfr.SchemaError, match="compression is zlib"):
+        tfr.write(overtaken(compression="zlib"), out, "append")
+    assert_clean(out)
+    shutil.rmtree(out)
+    tfr.write(overtaken(run_id="same"), out, "append", run_id="same")
+    assert ids(out) == NEW
+    assert_clean(out)
+
+
+@pytest.mark.parametrize("step", [0, 100], ids=["equal rows", "other rows"])
+def test_racing_appends_all_land_once(out, step):
+    starts = [100 + step * number for number in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda s: tfr.write(clicks(10, s), out, "append", num_shards=3), starts))
+    assert ids(out) == sorted(start + row for start in starts for row in range(10))
+    assert_clean(out)
+
+
+def test_a_backup_beside_the_shards_is_neither_deleted_nor_in_the_way(tmp_path, monkeypatch):
+    out, states = tmp_path / "out", []
+    tfr.write(clicks(10), out)
+    (out / "backup").mkdir()
+    copy = shutil.copy(shards(out)[0], out / "backup")
+    with monkeypatch.context() as patch:
+        before_each_step(patch, lambda: states.append(shutil.copytree(out, f"{out}{len(states)}")))
+        tfr.write(clicks(10, 100), out, "append")
+    assert (out / "_SUCCESS").exists()
+    for state in states:
+        tfr.write(clicks(10, 100), state, "append")
+        assert ids(state) == OLD + NEW
+        assert {"_SUCCESS", copy.removeprefix(f"{out}/")} <= set(names(state))
 
 
 def test_a_live_shard_name_is_never_used_again(out):

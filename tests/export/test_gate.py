@@ -125,10 +125,8 @@ def test_exact_diff_compares_whole_rows_in_any_order_with_their_repeats(cli, out
     )
 
 
-@pytest.mark.parametrize("mode", ["error", "append", "overwrite", "ignore"])
-def test_a_published_run_id_is_skipped_in_every_mode_even_if_its_input_is_gone(
-    cli, out, tmp_path, mode
-):
+@pytest.mark.parametrize("mode", ["error", "append", "ignore"])
+def test_a_published_run_id_is_skipped_even_if_its_input_is_gone(cli, out, tmp_path, mode):
     pq.write_table(clicks(2), source := tmp_path / "a.parquet")
     command = ("export", source, out, "--mode", mode, "--run-id", "2027-01-02", "--json")
     assert cli(*command).json["status"] == "published"
@@ -155,7 +153,7 @@ def test_the_report_is_written_on_success_and_on_any_failure(cli, out, tmp_path)
         == report(out, "--mode=append", "--min-rows=3")
         == ("failed", False)
     )
-    assert report(out / "_SUCCESS/x") == ("failed", True)
+    assert report(tmp_path / "reports/today.json/x") == ("failed", True)
 
 
 def test_a_published_run_is_skipped_even_if_its_baseline_is_gone(tmp_path, out):

@@ -63,7 +63,17 @@ def test_overwrite_replaces_either_connectors_output(out):
 
 
 @pytest.mark.parametrize(
-    "name", ["notes.txt", "part-00000-c000.snappy.parquet", "part-r-00000", "day/part-r-00000.gz"]
+    "name",
+    [
+        "notes.txt",
+        "part-00000-c000.snappy.parquet",
+        "part-r-00000",
+        "day/part-r-00000.gz",
+        "part-r-00000.tfrecord.idx",
+        "part-r-00000-0123456789abcdef.tfrecord.gz.bak",
+        "backup/part-r-00000-0123456789abcdef.tfrecord.gz",
+        "_delta_log/0.json",
+    ],
 )
 def test_overwrite_refuses_a_folder_that_holds_anything_else(out, name):
     fill(out, {name: b"something precious", "_SUCCESS": b""})

@@ -9,7 +9,7 @@ import pyspark_tfrecords as tfr
 from helpers import examples, ids, manifest, names, sequence_examples, shards
 from pyspark_tfrecords.checks.paths import check_paths
 from pyspark_tfrecords.dataset.filesystem import locate
-from pyspark_tfrecords.dataset.publish import Staging
+from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.spark.runner import SparkRunner
 
@@ -117,7 +117,7 @@ def test_sql_settings_are_restored_even_after_a_failure(spark, out):
 
 def test_executors_that_do_not_share_the_output_path_are_an_error(spark, out, monkeypatch):
     # The driver makes its staging folder on a disk of its own, which the executors do not see.
-    monkeypatch.setattr(Staging, "open", lambda self: None)
+    monkeypatch.setattr(Staging, "open", lambda self, until=None: None)
     with pytest.raises(tfr.InfrastructureError, match="storage that every machine shares"):
         tfr.write(spark.range(3), out)
     assert not (out / "_SUCCESS").exists()

@@ -1,10 +1,12 @@
 """The driver, as a real process, meets signals, a full disk and a rival."""
 
+import contextlib
 import itertools
 import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.parquet as pq
 import pytest
@@ -26,7 +28,7 @@ from pyspark_tfrecords.checks import shard
 
 where, step, number = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 del sys.argv[1:4]
-steps = ("write", "move", "delete", "delete_tree", "replace_if")
+steps = ("write", "move", "delete", "delete_tree", "replace_if", "write_locked")
 places = {
     "writing": [(ShardWriter, "close")],
     "verifying": [(shard, "_check_with_tensorflow")],
@@ -137,3 +139,31 @@ def test_of_two_runs_at_once_one_wins_and_the_other_exits_3(source, place):
         errors = process.communicate(b"go on\n")[1]
     assert (process.returncode, b"another run published" in errors) == (3, True), errors
     assert (read_ids(out), tfr.verify(out).shards, count_files()) == (OLD, 1, 3)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_partitioned_append_that_is_stopped_and_run_again_adds_each_row_once(
+    cli, tmp_path, place, number
+):
+    table = clicks(9).append_column("day", [[1, 2, 3] * 3])
+    pq.write_table(table, source := tmp_path / "days.parquet")
+    flags, seen = ("--mode=append", "--partition-by=day"), set()
+    for step in itertools.count(8, 7):
+        out = f"{place[0]}{step}"
+        result = start(*driver("any", step, number, source, out, *flags))
+        if result.returncode:
+            with contextlib.suppress(tfr.DataError):
+                seen.add(len(read_ids(out)))
+            assert cli("export", source, out, "--verify=none", *flags).status == 0
+        assert (sorted(read_ids(out)), tfr.verify(out).rows_read) == (list(range(9)), 9)
+        if not result.returncode:
+            break
+    assert seen - {0}
+
+
+def test_appends_at_once_all_land(place):
+    out, count_files = place
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda n: tfr.write(clicks(10, 10 * n), out, "append"), range(18)))
+    assert (sorted(read_ids(out)), tfr.verify(out).shards) == (list(range(180)), 18)
+    assert count_files() == 20

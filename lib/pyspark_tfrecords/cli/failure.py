@@ -27,7 +27,7 @@ def _known(error: BaseException) -> TFRecordsError:
     if isinstance(error, click.ClickException):
         return UsageError(f"{error.format_message()} See --help.")
     if isinstance(error, KeyboardInterrupt | click.Abort):
-        return InfrastructureError("interrupted. Run it again; no dataset is left half written.")
+        return InfrastructureError("interrupted. Run the same command again: it adds no row twice.")
     if isinstance(error, OSError | MemoryError):
         return InfrastructureError(str(error) or "out of memory.")
     trace = "".join(traceback.format_exception(error))

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,11 +23,15 @@ from pyspark_tfrecords.cli.flags import (
     verbose_flag,
 )
 from pyspark_tfrecords.cli.report_file import ReportFile, report_flag
+from pyspark_tfrecords.cli.side_files import check_not_among
+from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.options.reading import DiffOptions, ReadOptions, VerifyOptions
 from pyspark_tfrecords.spark.session import Cluster, is_submitted
+
+_succeeded = threading.Event()  # from then on, a signal must not make a scheduler run it again
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -40,7 +45,9 @@ def commands() -> None:
 
 
 @contextmanager
-def _job(master: str | None, verbose: bool, as_json: bool) -> Iterator[Cluster]:
+def _job(
+    paths: Sequence[str], master: str | None, verbose: bool, as_json: bool
+) -> Iterator[Cluster]:
     from pyspark_tfrecords.cli.terminal import working
 
     # spark-submit merges Python's stderr into stdout, where only JSON may go.
@@ -48,7 +55,7 @@ def _job(master: str | None, verbose: bool, as_json: bool) -> Iterator[Cluster]:
         working(verbose=verbose, silent=as_json and is_submitted()),
         Cluster.for_command(master, verbose) as cluster,
     ):
-        click.get_current_context().obj.begin(cluster)
+        click.get_current_context().obj.begin(cluster, paths)
         yield cluster
 
 
@@ -77,12 +84,14 @@ def export(
     """Write INPUT (files, folders or globs) to the folder OUTPUT, verify it, and publish it."""
     started = time.monotonic()
     reading, writing = take(InputOptions, given), take(WriteOptions, given)
-    with _job(master, verbose, as_json) as cluster:
+    with _job([*inputs, output], master, verbose, as_json) as cluster:
         from pyspark_tfrecords.spark.exports import export_files
 
-        summary = export_files(inputs, output, reading, writing, cluster)
-    summary.seconds = round(time.monotonic() - started, 3)
-    _conclude(summary, render.summary_text(summary), as_json)
+        outcome = export_files(inputs, output, reading, writing, cluster)
+    outcome.summary.seconds = round(time.monotonic() - started, 3)
+    _conclude(outcome.summary, render.summary_text(outcome.summary), as_json)
+    _succeeded.set()
+    outcome.acknowledge()
 
 
 @commands.command()
@@ -97,7 +106,7 @@ def verify(
 ) -> None:
     """Check the compression, completeness and schema of PATH, reading it through TensorFlow."""
     options = take(VerifyOptions, given)
-    with _job(master, verbose, as_json) as cluster:
+    with _job(paths, master, verbose, as_json) as cluster:
         from pyspark_tfrecords.checks.paths import check_paths
 
         report = check_paths(paths, options, cluster.locate, cluster.verifier())
@@ -129,6 +138,8 @@ def describe(paths: Sequence[str], write_schema: str | None, as_json: bool, **gi
     """Show the features, rows and shards of PATH, and a spec to parse it with."""
     from pyspark_tfrecords.cli.describe import show_description
 
+    if write_schema:
+        check_not_among(locate(write_schema), paths, locate)
     show_description(paths, take(ReadOptions, given), write_schema, as_json)
 
 
@@ -163,9 +174,17 @@ def run(arguments: Sequence[str]) -> int:
         return int(failure["exit_code"])
 
 
+def _interrupt(*_: object) -> None:
+    if not _succeeded.is_set():
+        raise KeyboardInterrupt  # so that staged files are removed
+
+
 def main(*command: str) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
+    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGINT, _interrupt)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "0" if "--verbose" in sys.argv else "3")
     status = run([*command, *sys.argv[1:]])
+    for number in (signal.SIGTERM, signal.SIGINT):  # Python drops handlers as it shuts down
+        signal.signal(number, signal.SIG_IGN)
     gc.freeze()  # collecting Numba's and TensorFlow's objects would only delay the exit
     sys.exit(status)

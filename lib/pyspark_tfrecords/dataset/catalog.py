@@ -3,14 +3,14 @@
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.filesystem import PathLike
 from pyspark_tfrecords.dataset.folders import NO_FOLDERS, FolderColumns, folder_columns
 from pyspark_tfrecords.dataset.listing import matches, split_paths
 from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, read_manifest
+from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, read_manifest, split_flags
 from pyspark_tfrecords.dataset.partitions import check_all_found, partition_folders
 from pyspark_tfrecords.errors import DataError, UsageError, suggest
 from pyspark_tfrecords.options.output import Compression
@@ -46,6 +46,7 @@ class Dataset:
     manifests: dict[Location, Manifest] = field(default_factory=dict)  # by folder
     whole: set[Location] = field(default_factory=set)  # those folders that were named as such
     folders: FolderColumns = NO_FOLDERS
+    roots: Sequence[Location] = ()  # the files and folders that were named
 
     @property
     def is_ours(self) -> bool:
@@ -67,7 +68,7 @@ def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_spli
     )
     for location, size in roots.items():
         finder.add(location, size)
-    dataset = finder.dataset
+    dataset = replace(finder.dataset, roots=list(roots))
     if options.partitions and not finder.partitioned:
         raise UsageError(
             f"{dataset.name} is not a partitioned dataset, so partitions cannot apply."
@@ -152,6 +153,8 @@ class _Finder:
             if (len(self.dataset.files), len(self.dataset.manifests)) != before:
                 published.append(folder)
         check_all_found(root, published, chosen)
+        if found.contract and self._options.split:
+            _check_one_rule({folder: self._manifest(folder) for folder in published})
 
     def _index(self, folder: Location) -> dict[str, list[StoredFile]]:
         """The files of the folder's manifest, by their path and by that of their split."""
@@ -174,6 +177,16 @@ class _Finder:
                     self.dataset.manifests[folder] = manifest
                 return files
         return []
+
+
+def _check_one_rule(partitions: dict[Location, Manifest | Root | None]) -> None:
+    rules = {split_flags(m.split): f for f, m in partitions.items() if isinstance(m, Manifest)}
+    if len(rules) > 1:
+        differences = " and ".join(f"{folder} with {rule}" for rule, folder in rules.items())
+        raise DataError(
+            f"the partitions were split by different rules: {differences}. An export that changes "
+            "the rule has not finished. Wait for it, or run it again."
+        )
 
 
 def _files(folder: Location, manifest: Manifest) -> Iterator[StoredFile]:

@@ -1,13 +1,25 @@
 """What an output folder holds, sorted by what a run may do with it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+import msgspec
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.location import Entry, Location, Versioned
 from pyspark_tfrecords.dataset.manifest import Manifest, Root, decode_manifest
 from pyspark_tfrecords.dataset.reader import looks_like_tfrecords
 from pyspark_tfrecords.errors import OutputExistsError
+
+_MOST_LISTINGS = 8
+
+
+class Journal(msgspec.Struct, frozen=True):
+    """The files that a run is about to move in, and those that it deletes once it has published."""
+
+    added: list[str]
+    replaced: list[str]
 
 
 @dataclass
@@ -20,7 +32,7 @@ class Contents:
     sealed: bool = False  # _SUCCESS is there
     runs: set[str] = field(default_factory=set)  # tokens that have a staging folder
     listed: dict[str, int] = field(default_factory=dict)  # files of the manifest, with their sizes
-    remains: list[str] = field(default_factory=list)  # of runs that have not finished publishing
+    remains: dict[str, str] = field(default_factory=dict)  # of unfinished runs, with their tokens
     unlisted: list[str] = field(default_factory=list)  # other TFRecord output, such as a jar's
     litter: list[str] = field(default_factory=list)  # Hadoop's checksums and markers
     foreign: list[str] = field(default_factory=list)  # everything else; never deleted
@@ -41,8 +53,20 @@ class Contents:
 
 
 def inspect(folder: Location) -> Contents:
-    if (found := folder.stat()) and found.size is not None:
-        raise OutputExistsError(f"{folder} is a file. Give a folder as the output.")
+    """Sort the folder's files. Hidden files that are not ours, such as a report, are left out."""
+    contents = _inspect(folder)
+    # A run that publishes between our reading and our listing makes files seem stray or lost.
+    for _ in range(_MOST_LISTINGS):
+        if not (odd := _oddities(contents)) or _oddities(contents := _inspect(folder)) == odd:
+            break
+    return contents
+
+
+def _oddities(contents: Contents) -> list[str]:
+    return [*contents.missing, *filter(naming.token_of, (*contents.unlisted, *contents.foreign))]
+
+
+def _inspect(folder: Location) -> Contents:
     stored = (folder / naming.MANIFEST).read_versioned()
     manifest = decode_manifest(stored.data, folder / naming.MANIFEST) if stored else None
     if isinstance(manifest, Root):
@@ -54,23 +78,33 @@ def inspect(folder: Location) -> Contents:
     contents = Contents(folder, stored, manifest)
     contents.runs = {token for entry in entries if (token := naming.staging_token(entry.name))}
     paths = manifest.paths if manifest else set()
-    # Until a run has deleted the files that its manifest replaced, it keeps its staging folder.
-    replacing = manifest is not None and manifest.token in contents.runs
+    journaled = {path: run for run in contents.runs for path in _journaled(contents, run)}
     for path, size in _files(folder, entries, contents):
-        token = naming.token_of(path)
+        token = naming.token_of(path) if "/" not in path else None
         if path == naming.SUCCESS:
             contents.sealed = True
         elif path in paths:
             contents.listed[path] = size or 0
         elif naming.is_hadoop_litter(path):
             contents.litter.append(path)
-        elif token in contents.runs or (token and replacing):
-            contents.remains.append(path)
-        elif "/" not in path and (token or _is_tfrecord_part(folder / path)):
-            (contents.remains if replacing else contents.unlisted).append(path)
-        elif path != naming.MANIFEST and not path.startswith("."):
+        elif (run := journaled.get(path, token)) and run in contents.runs:
+            contents.remains[path] = run
+        elif token or _is_tfrecord_part(folder, path):
+            contents.unlisted.append(path)
+        elif not (path.startswith(".") or (naming.is_hidden(path) and "/" not in path)):
             contents.foreign.append(path)
     return contents
+
+
+def _journaled(contents: Contents, run: str) -> list[str]:
+    """The files that this run may have left behind."""
+    stored = (contents.folder / naming.staging_name(run) / naming.JOURNAL).read_versioned()
+    with suppress(msgspec.DecodeError):  # cut short, so the run had moved nothing yet
+        journal = msgspec.json.decode(stored.data if stored else b"", type=Journal)
+        commits = contents.manifest.commits if contents.manifest else ()
+        has_published = any(commit.run_token == run for commit in commits)
+        return journal.added + (journal.replaced if has_published else [])
+    return []
 
 
 def _files(folder: Location, entries: list[Entry], contents: Contents) -> Iterator[Entry]:
@@ -92,11 +126,11 @@ def _paths(contents: Contents) -> set[str]:
     return contents.manifest.paths if contents.manifest else set()
 
 
-def _is_tfrecord_part(file: Location) -> bool:
+def _is_tfrecord_part(folder: Location, path: str) -> bool:
     """Hadoop names text and other output `part-r-00000` too, so such files are looked into."""
-    if not naming.is_part(file.name):
+    if not naming.is_part(path):
         return False
     try:
-        return ".tfrecord" in file.name or looks_like_tfrecords(file)
+        return ".tfrecord" in path or looks_like_tfrecords(folder / path)
     except FileNotFoundError:  # another run has just replaced it
         return True

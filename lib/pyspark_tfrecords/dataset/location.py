@@ -5,10 +5,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 from pyarrow import fs as arrow_fs
@@ -35,6 +35,7 @@ class Location:
     path: str
     prefix: str = ""  # what stands before `path` in a URL; never holds credentials
     filesystem: Any = field(default_factory=arrow_fs.LocalFileSystem, compare=False, repr=False)
+    moves_by_copying: ClassVar[bool] = False
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=f"{self.path.rstrip('/')}/{name}")
@@ -53,6 +54,10 @@ class Location:
 
     def canonical(self) -> str:
         return str(self)
+
+    def is_within(self, other: "Location") -> bool:
+        """Whether this is `other` or lies under it, by whatever links or spelling."""
+        return f"{self.canonical()}/".startswith(other.canonical().rstrip("/") + "/")
 
     def stat(self) -> Entry | None:
         return _entry(self.filesystem.get_file_info(self.path))
@@ -148,6 +153,14 @@ class Location:
     def lock(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def write_locked(self, data: bytes, until: ExitStack) -> None:
+        """Write the file and, where the store can, lock it until `until` closes or we die."""
+        self.write(data)
+
+    def is_locked(self) -> bool | None:
+        """Whether `write_locked` still holds this file, or None if there is no telling."""
+        return None
+
 
 def is_storage_fault(error: Exception) -> bool:
     """Arrow reports bytes that it cannot decode as an OSError too, but with no errno."""
@@ -198,6 +211,23 @@ class LocalLocation(Location):
         with self._descriptor() as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
+
+    def write_locked(self, data: bytes, until: ExitStack) -> None:
+        file = until.enter_context(Path(self.path).open("wb", buffering=0))  # noqa: SIM115
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(data)  # after locking, so that only an empty file leaves room for doubt
+
+    def is_locked(self) -> bool | None:
+        try:
+            with self._descriptor() as descriptor:
+                if not os.fstat(descriptor).st_size:
+                    return None
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
 
     @contextmanager
     def _descriptor(self) -> Iterator[int]:

@@ -50,6 +50,8 @@ class Commit(msgspec.Struct, frozen=True):
     rows: Count
     run_id: str | None = None
     rejected_rows: Count = 0
+    run_token: str | None = None  # differs from `token` if the run took several attempts
+    fingerprint: str | None = None  # of the records, in any order
 
 
 class SplitRule(msgspec.Struct, frozen=True):
@@ -57,11 +59,29 @@ class SplitRule(msgspec.Struct, frozen=True):
     by: tuple[str, ...] = ()  # with none, all features decide
 
 
+def split_flags(rule: SplitRule | None) -> str:
+    """The rule as flags of the command. Two rules deal rows alike only if this text is equal."""
+    if rule is None:
+        return "no --split"
+    shares = ",".join(f"{name}={share}" for name, share in rule.shares.items())
+    return f"--split {shares}" + (f" --split-by {','.join(rule.by).lower()}" if rule.by else "")
+
+
+class Contract(msgspec.Struct, frozen=True, kw_only=True):
+    """What the partitions of a dataset agree on."""
+
+    raw: bool  # the records are ByteArray
+    split: SplitRule | None
+    feature_types: dict[str, str]  # of the features that have had a value
+    columns: tuple[Column, ...]  # text input takes these types where that is exact
+
+
 class Root(msgspec.Struct, frozen=True, kw_only=True):
     """The manifest above partition folders, each of which has its own."""
 
     format_version: int = FORMAT_VERSION
     partition_columns: tuple[Column, ...]
+    contract: Contract | None = None  # the first release wrote none
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

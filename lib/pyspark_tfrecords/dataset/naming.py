@@ -10,12 +10,13 @@ SUCCESS = "_SUCCESS"
 RUNS = "_runs"  # above partitions: a staging folder with the markers of each run
 RUN_MARKER = "_RUN"  # in a staging folder, so that it exists on stores that have no folders
 FAILED_MARKER = "_FAILED"  # in a staging folder: the run has failed, and its tasks may stop
+JOURNAL = "_JOURNAL"  # in a staging folder: the files that the run moves in and replaces
 
 _STAGING_PREFIX = "_staging-"
 _SUFFIXES = {"gzip": ".gz", "zlib": ".zlib", "none": ""}
 _TOKEN = r"[0-9a-f]{16}"
 _OURS = re.compile(rf"(?:part-r-\d+|_rejects)-({_TOKEN})\.(?:tfrecord(?:\.gz|\.zlib)?|jsonl)")
-_PART = re.compile(r"part-[\w.-]+")
+_PART = re.compile(r"part-[\w-]+(\.c\d+)?(\.tfrecords?)?(\.(gz|zlib|deflate|snappy|bz2|lz4|zst))?")
 _HADOOP_LITTER = re.compile(r"\..+\.crc|_temporary|_(started|committed)_\w+")
 
 
@@ -44,6 +45,14 @@ def staging_token(name: str) -> str | None:
     return name.removeprefix(_STAGING_PREFIX) if re.fullmatch(staging_name(_TOKEN), name) else None
 
 
+def intent_name(token: str) -> str:
+    return f"_publishing-{token}"
+
+
+def is_intent(name: str) -> bool:
+    return bool(re.fullmatch(intent_name(_TOKEN), name))
+
+
 def token_of(path: str) -> str | None:
     """The run that wrote a published file, if it is one of ours."""
     match = _OURS.fullmatch(path.rpartition("/")[2])
@@ -51,6 +60,7 @@ def token_of(path: str) -> str | None:
 
 
 def is_part(name: str) -> bool:
+    """Whether a connector could have named a shard so. An index or a backup has another ending."""
     return bool(_PART.fullmatch(name))
 
 
@@ -61,3 +71,8 @@ def is_hadoop_litter(name: str) -> bool:
 def is_hidden(name: str) -> bool:
     """Spark's rule for the names that readers skip."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a dataset may have a file of its own by this name."""
+    return name in (MANIFEST, SUCCESS) or bool(token_of(name))

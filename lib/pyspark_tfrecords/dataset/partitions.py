@@ -47,14 +47,17 @@ def partition_folders(
             wanted = _folder_names(name, chosen[name])
             folders = [folder / inner for folder in folders for inner in wanted]
         else:
-            listings = zip(
-                folders, overlap_io(lambda folder: folder.entries(), folders), strict=True
-            )
-            prefix = f"{_escape(name)}="
-            folders = [
-                f / e.name for f, entries in listings for e in entries if e.name.startswith(prefix)
-            ]
+            folders = folders_of_column(folders, name)
     return folders
+
+
+def folders_of_column(parents: Sequence[Location], column: str) -> list[Location]:
+    """The folders named `column=...`, in any letter case, inside these ones."""
+    prefix = f"{_escape(column)}=".lower()
+    listings = zip(parents, overlap_io(lambda folder: folder.entries(), parents), strict=True)
+    return [
+        f / e.name for f, entries in listings for e in entries if e.name.lower().startswith(prefix)
+    ]
 
 
 def check_all_found(

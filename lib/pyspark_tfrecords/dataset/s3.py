@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pyarrow import fs as arrow_fs
 
@@ -154,6 +154,7 @@ class S3Location(Location):
     """`path` is bucket/key."""
 
     access: Access = field(kw_only=True, compare=False, repr=False)
+    moves_by_copying: ClassVar[bool] = True
 
     @classmethod
     def of(cls, scheme: str, path: str, access: Access) -> Self:

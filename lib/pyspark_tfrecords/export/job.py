@@ -2,28 +2,34 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from pyspark_tfrecords.checks.dataset import check_staged
-from pyspark_tfrecords.checks.report import Report, VerificationError
+from pyspark_tfrecords.checks.report import Problem, Report, VerificationError
 from pyspark_tfrecords.dataset.catalog import Locate
 from pyspark_tfrecords.dataset.filesystem import PathLike
+from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.publish import LostRaceError
 from pyspark_tfrecords.dataset.rejects import Reject, check_limit
 from pyspark_tfrecords.dataset.shard import StagedShard
-from pyspark_tfrecords.errors import DataError, InfrastructureError
-from pyspark_tfrecords.export.commit import Commitment, overview
-from pyspark_tfrecords.export.destination import Destination, lost_race, open_destination
+from pyspark_tfrecords.errors import DataError, InfrastructureError, TFRecordsError, abridge
 from pyspark_tfrecords.export.gate import Gate
-from pyspark_tfrecords.export.modes import check_apart
+from pyspark_tfrecords.export.manifests import fingerprint_of, manifest_after, overview
+from pyspark_tfrecords.export.output import Output, PlainOutput
+from pyspark_tfrecords.export.partitioned import PartitionedOutput
+from pyspark_tfrecords.export.placement import check_apart, check_place
 from pyspark_tfrecords.export.plan import Plan, TaskReport, check_fit, make_plan
+from pyspark_tfrecords.export.rebalance import rebalanced
 from pyspark_tfrecords.export.rows import Rows
 from pyspark_tfrecords.export.summary import Outcome, Summary, summarise
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.views import merge_features
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
+
+_ByPartition = Mapping[str, Sequence[StagedShard]]
 
 
 def run_export(
@@ -33,17 +39,18 @@ def run_export(
     locate: Locate,
     runner: Runner,
 ) -> Outcome:
-    """`runner` verifies. `open_rows` is given the columns of the dataset that is appended to.
+    """Write, verify and publish the rows that `open_rows` returns. Acknowledge the outcome last.
 
-    It is called last, since it may survey all of the input.
+    `open_rows` is given the columns that the output has so far, and is called late, since it may
+    survey all of the input. `runner` runs the verification.
     """
     job = Job.begin(output, options, locate, runner)
     if isinstance(job, Outcome):
         return job
-    with job.cleaning_up():
-        job.open(runner)
-        rows = open_rows(job.stored_columns)
-        check_apart(job.destination.folder, rows.locations)
+    with ExitStack() as running, job.cleaning_up():
+        job.open(runner, running)
+        rows = open_rows(job.output.stored_columns)
+        check_apart(job.output.folder, rows.locations)
         plan = job.plan(rows.columns, rows.unexported)
         progress.get().stage("write")
         outcome = job.finish(plan, rows.write(plan), runner)
@@ -55,63 +62,66 @@ def run_export(
 class Job:
     """The driver's side of an export. Spark's data source API calls these steps one by one."""
 
-    destination: Destination
+    output: Output
     options: WriteOptions
     gate: Gate
 
     @classmethod
     def begin(
-        cls, output: PathLike, options: WriteOptions, locate: Locate, runner: Runner
+        cls, path: PathLike, options: WriteOptions, locate: Locate, runner: Runner
     ) -> "Job | Outcome":
-        """The outcome at once, if the run is skipped. Its schema or baseline may be long gone."""
-        destination = open_destination(locate(output), options)
-        if (target := destination.noted.get("")) and target.skip:
-            target.leave()
-            summary = Summary(status="skipped", path=str(target.found.folder), notes=[target.skip])
-            return Outcome(summary, target.found.manifest)
-        return cls(destination, options, Gate.open(options, locate, runner))
+        """The job; or the outcome at once if it is skipped, as its baseline may be long gone."""
+        check_place(folder := locate(path))
+        output = (PartitionedOutput if options.partition_by else PlainOutput)(folder, options)
+        if (transaction := output.transactions.get("")) and transaction.skip:
+            transaction.leave()
+            summary = Summary(status="skipped", path=str(folder), notes=[transaction.skip])
+            return Outcome(summary, transaction.found.manifest)
+        return cls(output, options, Gate.open(options, locate, runner))
 
-    def open(self, runner: Runner) -> None:
-        self.destination.open()
-        runner.probe(functools.partial(check_fit, self.destination.staging, self.options))
-
-    @property
-    def stored_columns(self) -> tuple[Column, ...]:
-        target = self.destination.noted.get("")
-        return target.base.columns if target and target.base else ()
+    def open(self, runner: Runner, until: ExitStack | None = None) -> None:
+        self.output.open(until)
+        runner.probe(functools.partial(check_fit, self.output.staging, self.options))
 
     def plan(self, columns: Sequence[Column], unexported: Sequence[str] = ()) -> Plan:
-        folder, staging = self.destination.folder, self.destination.staging
-        return make_plan(folder, staging, columns, unexported, self.stored_columns, self.options)
+        folder, staging, base = self.output.folder, self.output.staging, self.output.base_columns
+        return make_plan(folder, staging, columns, unexported, base, self.options)
 
-    def finish(self, plan: Plan, reports: Sequence[TaskReport], verifier: Runner | None) -> Outcome:
-        """Without a verifier, the tasks have verified their own shards."""
+    def finish(self, plan: Plan, reports: Sequence[TaskReport], runner: Runner | None) -> Outcome:
+        """Check and publish what the tasks wrote. With no runner, they have verified it already."""
         reports = sorted(reports, key=lambda report: report.task)
         written = [shard for report in reports for shard in report.shards]
         rejects = [reject for report in reports for reject in report.rejects]
         self._check_counts(written, rejects)
-        by_partition = defaultdict(list)
-        for shard in written:
-            by_partition[shard.partition].append(shard)
-        targets = self.destination.note(sorted(by_partition), plan.routing.partition_columns)
-        taken = [name for name, target in targets.items() if not target.skip]
-        # A bad row has no partition, so the first one keeps them all.
-        commits = [
-            Commitment.of(plan, targets[name], by_partition[name], [] if number else rejects)
-            for number, name in enumerate(taken)
-        ]
-        staged = [shard for name in taken for shard in by_partition[name]]
-        overlap_io(_confirm, staged)
-        report = verify_staged(plan, staged, verifier) if verifier else None
-        self._check_gate(plan, written)
-        progress.get().stage("publish")
-        self.destination.before_publishing()
-        overlap_io(Commitment.publish, commits)
-        overlap_io(lambda target: target.leave(), [t for t in targets.values() if t.skip])
-        manifest = overview(plan, dict(zip(taken, commits, strict=True)))
-        self.destination.after_publishing(manifest)
-        skips = {name: target.skip for name, target in targets.items() if target.skip}
-        return Outcome(summarise(plan, commits, staged, skips, report, self.gate.rules), manifest)
+        everything = _by_partition(plan, written)
+        self.output.begin({name: fingerprint_of(shards) for name, shards in everything.items()})
+        transactions, token = self.output.transactions, plan.staging.token
+        wanted = {
+            name: shards for name, shards in everything.items() if not transactions[name].skip
+        }
+        drafts = {
+            n: manifest_after(plan, transactions[n].base, token, wanted[n], 0) for n in wanted
+        }
+        planned, report = overview(plan, drafts), None
+        if wanted or not everything:
+            self.output.check(planned)
+            written = [shard for shards in wanted.values() for shard in shards]
+            overlap_io(_confirm, written)
+            if runner:
+                written = rebalanced(plan, written, runner)
+                report = verify_staged(plan, written, runner)
+            self._check_gate(plan, wanted or {"": []})
+            self._publish(plan, _by_partition(plan, written), rejects, planned)
+        else:
+            self.output.intents.declare()
+        overlap_io(lambda one: one.leave(), [one for one in transactions.values() if one.skip])
+        self.output.after_publishing(planned)
+        summary = summarise(plan, transactions, written, report, self.gate.rules if wanted else ())
+        summary.notes += self.output.intents.notes
+        published = {name: one.published for name, one in transactions.items() if one.published}
+        kept = transactions[""].found.manifest if "" in transactions else None
+        manifest = kept if kept and not published else overview(plan, published)
+        return Outcome(summary, manifest, self.output.acknowledge)
 
     def _check_counts(self, staged: Sequence[StagedShard], rejects: Sequence[Reject]) -> None:
         check_limit(rejects, self.options.max_bad_rows)
@@ -123,27 +133,62 @@ class Job:
                 "allow_empty (--allow-empty)."
             )
 
-    def _check_gate(self, plan: Plan, staged: Sequence[StagedShard]) -> None:
-        if self.gate.rules:
+    def _check_gate(self, plan: Plan, partitions: _ByPartition) -> None:
+        problems: list[Problem] = []
+        for name, staged in partitions.items() if self.gate.rules else ():
             features = merge_features([plan.layout.features, *(s.features for s in staged)])
-            problems = self.gate.problems(features, sum(s.shard.rows for s in staged))
-            report = Report(str(plan.folder), "none", (), len(staged), 0, 0, tuple(problems))
-            report.raise_on_problems(_advice(plan))
+            problems += self.gate.problems(name, features, sum(s.shard.rows for s in staged))
+        shards = sum(map(len, partitions.values()))
+        report = Report(str(plan.folder), "none", (), shards, 0, 0, tuple(problems))
+        report.raise_on_problems(_advice(plan))
+
+    def _publish(
+        self, plan: Plan, partitions: _ByPartition, rejects: Sequence[Reject], planned: Manifest
+    ) -> None:
+        progress.get().stage("publish")
+        self.output.before_publishing(planned)
+        first = next(iter(partitions), None)  # a bad row has no partition, so this keeps them all
+
+        def commit(name: str) -> None:
+            bad = rejects if name == first else ()
+            self.output.transactions[name].commit(plan, partitions[name], bad)
+
+        overlap_io(commit, list(partitions))
 
     @contextmanager
     def cleaning_up(self) -> Iterator[None]:
-        """Clear up after an error, and name the true cause if that was another run."""
+        """Clear up after an error. Name the true cause, and any partitions that were published."""
         try:
             yield
         except BaseException as error:
-            lost = lost_race(self.destination) if isinstance(error, Exception) else None
-            if isinstance(error, VerificationError) and not lost:
-                self.destination.keep_for_inspection()
+            transactions = self.output.transactions
+            beaten = (
+                t for t in transactions.values() if isinstance(error, Exception) and t.was_beaten()
+            )
+            cause = next((LostRaceError(one.found.folder) for one in beaten), error)
+            if isinstance(cause, VerificationError):
+                self.output.keep_for_inspection()
                 raise
-            self.destination.abandon()
-            if lost:
-                raise lost from None
+            self.output.abandon()
+            done = [name for name, one in transactions.items() if name and one.published]
+            if done and isinstance(cause, TFRecordsError | OSError):
+                raise InfrastructureError(
+                    f"{cause}\nIt had published {len(done):,} of {len(transactions):,} partitions "
+                    f"({abridge(done, 3)}). Running it again adds no row twice."
+                ) from None
+            if cause is not error:
+                raise cause from None
             raise
+
+
+def _by_partition(plan: Plan, staged: Sequence[StagedShard]) -> _ByPartition:
+    """The shards of each partition, in order of name. An output with none has the partition ""."""
+    groups: dict[str, list[StagedShard]] = defaultdict(list)
+    if not plan.options.partition_by:
+        groups[""] = []
+    for shard in staged:
+        groups[shard.partition].append(shard)
+    return dict(sorted(groups.items()))
 
 
 def _confirm(staged: StagedShard) -> None:

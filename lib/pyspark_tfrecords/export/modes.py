@@ -1,22 +1,9 @@
 """What each mode does about what is already in the output folder."""
 
-from collections.abc import Sequence
-
 from pyspark_tfrecords.dataset.contents import Contents
-from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.manifest import Manifest, SplitRule
-from pyspark_tfrecords.errors import OutputExistsError, SchemaError, UsageError, abridge
+from pyspark_tfrecords.dataset.manifest import Manifest, SplitRule, split_flags
+from pyspark_tfrecords.errors import OutputExistsError, SchemaError, abridge
 from pyspark_tfrecords.options.output import WriteOptions
-
-
-def check_apart(output: Location, inputs: Sequence[Location]) -> None:
-    ours = output.canonical().rstrip("/") + "/"
-    for location in inputs:
-        theirs = location.canonical().rstrip("/") + "/"
-        if ours.startswith(theirs) or theirs.startswith(ours):
-            raise UsageError(
-                f"the output {output} overlaps the input {location}. Write to another folder."
-            )
 
 
 def split_rule(options: WriteOptions) -> SplitRule | None:
@@ -24,7 +11,9 @@ def split_rule(options: WriteOptions) -> SplitRule | None:
 
 
 def reason_to_skip(found: Contents, options: WriteOptions) -> str | None:
-    commits = found.manifest.commits if found.manifest and options.run_id else ()
+    """Overwriting is safe to repeat, and is how a day is repaired, so it is never skipped."""
+    may_skip = options.run_id and options.mode != "overwrite"
+    commits = found.manifest.commits if found.manifest and may_skip else ()
     if any(commit.run_id == options.run_id for commit in commits):
         return f'the run "{options.run_id}" is already published'
     return "the output exists" if options.mode == "ignore" and found.exists else None
@@ -56,17 +45,10 @@ def base_manifest(found: Contents, options: WriteOptions) -> Manifest | None:
                     f"cannot append: {name} is {stored} in {folder} and {getattr(options, name)} "
                     f"in this run. Set it to {stored}, or write to a new folder."
                 )
-        if (stored := _spelt(base.split)) != _spelt(split_rule(options)):
+        if (stored := split_flags(base.split)) != split_flags(split_rule(options)):
             raise SchemaError(f"cannot append: {folder} was written with {stored}. Do the same.")
         if missing := found.missing:
             raise SchemaError(
                 f"cannot append: {folder} has lost {abridge(missing, 3)}. Restore or overwrite it."
             )
     return base
-
-
-def _spelt(rule: SplitRule | None) -> str:
-    if rule is None:
-        return "no --split"
-    shares = ",".join(f"{name}={share}" for name, share in rule.shares.items())
-    return f"--split {shares}" + (f" --split-by {','.join(rule.by)}" if rule.by else "")

@@ -1,111 +1,148 @@
-"""Publishing a dataset in each partition folder."""
+"""Publishing a dataset in each partition folder, under a root manifest that they all agree with."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.contents import Contents
+from pyspark_tfrecords.dataset.contents import Contents, inspect
 from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.manifest import Manifest, Root, encode_manifest, read_manifest
-from pyspark_tfrecords.dataset.partitions import folder_name, partition_folders
-from pyspark_tfrecords.dataset.publish import Staging, publish
-from pyspark_tfrecords.errors import OutputExistsError, abridge
-from pyspark_tfrecords.export.target import Target
+from pyspark_tfrecords.dataset.manifest import (
+    Commit,
+    Contract,
+    Manifest,
+    Root,
+    decode_manifest,
+    encode_manifest,
+    read_manifest,
+)
+from pyspark_tfrecords.dataset.partitions import folders_of_column
+from pyspark_tfrecords.dataset.publish import publish
+from pyspark_tfrecords.dataset.staging import Staging
+from pyspark_tfrecords.errors import OutputExistsError
+from pyspark_tfrecords.export import modes
+from pyspark_tfrecords.export.contract import check_agrees, conflict, contract_of, merged
+from pyspark_tfrecords.export.output import Output
+from pyspark_tfrecords.export.placement import check_only_partitions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.tasks import overlap_io
 
-_FORGET_AFTER_SECONDS = 7 * 24 * 3600
 
+class PartitionedOutput(Output):
+    """A run looks only at its own partitions, unless the root lacks a contract or forbids the run.
 
-class Partitioned:
-    """Partitions are noted once the run knows which it has, so it never looks at any other.
-
-    Each is staged in its own folder. `staging`, under `_runs/`, holds only the run's markers.
+    Each partition is staged in its own folder. `staging`, under `_runs/`, holds the run's markers.
     """
 
     def __init__(self, folder: Location, options: WriteOptions) -> None:
-        self.folder, self._options = folder, options
-        self.staging = Staging(folder / naming.RUNS, naming.new_token())
-        self.noted: dict[str, Target] = {}
-        self._columns = tuple(Column(name, "string") for name in options.partition_by)
-        self._replaced: list[Contents] = []
-        self._root = self._check_root()
+        super().__init__(folder, Staging(folder / naming.RUNS, naming.new_token()), options)
+        self._others: list[Contents] = []  # that all_partitions deletes
+        root = self._as_root(read_manifest(folder))
+        if root is None:
+            check_only_partitions(folder, options.partition_by)
+        self._contract = root and root.contract
+        if root and not root.contract and (stored := list(self._stored_contracts().values())):
+            self._contract = merged(stored[-1], stored)
 
-    def _check_root(self) -> Root | None:
-        names = [name.lower() for name in self._options.partition_by]
-        root = read_manifest(self.folder)
-        if isinstance(root, Root) and [c.name.lower() for c in root.partition_columns] == names:
-            return root
-        if root:
+    def _as_root(self, found: Manifest | Root | None) -> Root | None:
+        if isinstance(found, Manifest):
             state = "a dataset with no partitions"
-            if isinstance(root, Root):
-                state = f"partitioned by {','.join(c.name for c in root.partition_columns)}"
-            raise OutputExistsError(f"{self.folder} is {state}. Write to another folder.")
-        prefix = folder_name(names[0], "x")[:-1].lower()
-        visible = (name for name, _ in self.folder.entries() if not naming.is_hidden(name))
-        if others := [name for name in visible if not name.lower().startswith(prefix)]:
-            raise OutputExistsError(
-                f"{self.folder} holds more than partitions: {abridge(others, 5)}. Nothing was "
-                "changed. Check the path, or move them away."
-            )
-        return None
+        else:
+            names = [column.name for column in found.partition_columns] if found else []
+            if not found or [*map(str.lower, names)] == [
+                *map(str.lower, self._options.partition_by)
+            ]:
+                return found
+            state = f"partitioned by {','.join(names)}"
+        raise OutputExistsError(f"{self.folder} is {state}. Write to another folder.")
 
-    def open(self) -> None:
-        try:
-            self.staging.open()
-        except FileNotFoundError:  # a run that has just ended took the empty `_runs` with it
-            self.staging.open()
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        return self._contract.columns if self._contract and not self._options.all_partitions else ()
 
-    def note(self, partitions: Sequence[str], columns: tuple[Column, ...]) -> dict[str, Target]:
-        self._columns, token = columns, self.staging.token
-        names = [
-            column.name for column in (self._root.partition_columns if self._root else columns)
-        ]
-        if names != [column.name for column in columns]:
+    def _contents(self, partitions: list[str]) -> dict[str, Contents]:
+        found = overlap_io(lambda partition: inspect(self.folder / partition), partitions)
+        return dict(zip(partitions, found, strict=True))
+
+    def _staging(self, partition: str) -> Staging:
+        return Staging(self.folder / partition, self.staging.token, self.staging.folder)
+
+    def _all_partitions(self) -> list[str]:
+        folders = [self.folder]
+        for column in self._options.partition_by:
+            folders = folders_of_column(folders, column)
+        return [folder.path[len(self.folder.path) + 1 :] for folder in folders]
+
+    def _stored_contracts(self, without: Collection[str] = ()) -> dict[str, Contract]:
+        """Of the partitions that have a manifest."""
+        names = [name for name in self._all_partitions() if name not in without]
+        found = zip(names, overlap_io(read_manifest, [self.folder / n for n in names]), strict=True)
+        return {n: contract_of(m) for n, m in found if isinstance(m, Manifest) and m.shards}
+
+    def check(self, planned: Manifest) -> None:
+        self._root_after(planned, self._as_root(read_manifest(self.folder)))
+        if self._options.all_partitions:
+            others = [name for name in self._all_partitions() if name not in self.transactions]
+            self._others = list(self._contents(others).values())
+            for found in self._others:
+                modes.base_manifest(found, self._options)
+
+    def _root_after(self, planned: Manifest, root: Root | None) -> Root:
+        """The root once the run has published. Raises if a partition that stays would differ."""
+        root = root or Root(partition_columns=planned.partition_columns)
+        names = [column.name for column in root.partition_columns]
+        if names != [column.name for column in planned.partition_columns]:
             raise OutputExistsError(
                 f"{self.folder} is partitioned by {','.join(names)}. Spell it so."
             )
-        targets = overlap_io(
-            lambda p: Target.note(self.folder / p, token, self._options), partitions
-        )
-        self.noted = dict(zip(partitions, targets, strict=True))
+        ours = contract_of(planned)
         if self._options.all_partitions:
-            ours = {target.found.folder for target in targets}
-            others = [folder for folder in self._all_folders() if folder not in ours]
-            self._replaced = [
-                t.found for t in overlap_io(lambda f: Target.note(f, token, self._options), others)
-            ]
-        return self.noted
+            return replace(root, contract=ours)
+        if root.contract and not conflict(root.contract, ours):
+            return replace(root, contract=merged(root.contract, [ours]))
+        replaced = self.transactions if self._options.mode == "overwrite" else ()
+        # Intents first: a run that ends meanwhile is then found in its partitions.
+        coming = {
+            f"{name}, which another run is publishing": intent.contract
+            for intent in self.intents.of_live_runs()
+            for name in intent.fingerprints
+            if intent.contract and name not in replaced
+        }
+        others = self._stored_contracts(replaced) | coming
+        check_agrees(ours, others)
+        return replace(root, contract=merged(ours, others.values()))
 
-    def _all_folders(self) -> list[Location]:
-        return partition_folders(self.folder, self._columns, {})
+    def before_publishing(self, planned: Manifest) -> None:
+        self.intents.declare(contract_of(planned))
+        file, scratch = self.folder / naming.MANIFEST, self.staging.location / naming.MANIFEST
+        with self.folder.lock():
+            while True:
+                stored = file.read_versioned()
+                before = self._as_root(stored and decode_manifest(stored.data, file))
+                root = self._root_after(planned, before)
+                if root == before or file.replace_if(stored, encode_manifest(root), scratch):
+                    return
 
-    def before_publishing(self) -> None:
-        if self._root is None:
-            data = encode_manifest(Root(partition_columns=self._columns))
-            with self.folder.lock():
-                scratch = self.staging.location / naming.MANIFEST
-                if not (self.folder / naming.MANIFEST).replace_if(None, data, scratch):
-                    self._check_root()  # another run was first
-
-    def after_publishing(self, model: Manifest) -> None:
-        overlap_io(lambda found: self._remove(found, model), self._replaced)
-        beaten = {token for target in self.noted.values() for token in target.found.runs}
+    def after_publishing(self, planned: Manifest) -> None:
+        overlap_io(lambda found: self._remove(found, planned), self._others)
+        super().after_publishing(planned)
+        beaten = {run for one in self.transactions.values() for run in one.found.runs}
         for name, _ in self.staging.folder.entries():
-            run = Staging(self.staging.folder, naming.staging_token(name) or self.staging.token)
-            if run.token in beaten or run.has_failed() or _is_old(run):
-                run.remove()
-        self._end()
+            if token := naming.staging_token(name):
+                run = self.staging.of_run(token)
+                is_beaten = token in beaten and self._options.mode == "overwrite"
+                run.remove() if is_beaten else run.remove_if_dead()
+        self.staging.remove()
 
-    def _remove(self, found: Contents, model: Manifest) -> None:
-        """By way of an empty dataset, so that no reader finds a part of one."""
-        staging = Staging(found.folder, self.staging.token)
-        staging.open()
-        publish(found, staging, replace(model, shards=(), commits=()), {})
+    def _remove(self, found: Contents, planned: Manifest) -> None:
+        """Delete a partition by way of an empty dataset, so that no reader finds a part of one."""
+        token = self.staging.token
+        empty = replace(planned, shards=(), commits=(Commit(token, 0, run_token=token),))
+        (staging := Staging(found.folder, token)).open()
+        with found.folder.lock():
+            publish(inspect(found.folder), staging, empty, {}, [*found.litter, *found.unlisted])
         found.folder.delete([naming.SUCCESS, naming.MANIFEST])
         self._prune(found.folder)
 
@@ -114,27 +151,24 @@ class Partitioned:
             folder.delete_if_empty()
             folder = folder.parent
 
-    def _end(self) -> None:
-        self.staging.remove()
+    def acknowledge(self) -> None:
+        super().acknowledge()
         self.staging.folder.delete_if_empty()
 
     def keep_for_inspection(self) -> None:
-        self._end()
+        self.staging.remove()
+        self.staging.folder.delete_if_empty()
 
     def abandon(self) -> None:
-        """Tasks that failed have not said where they wrote, so this alone looks everywhere."""
+        """Tasks that failed have not said where they wrote, so this looks in every partition."""
 
-        def clear(folder: Location) -> None:
-            if (staging := Staging(folder, self.staging.token)).location.stat():
+        def clear(partition: str) -> None:
+            if (staging := self._staging(partition)).location.stat():
                 staging.abandon()
-                self._prune(folder)
+                self._prune(staging.folder)
 
+        super().abandon()
         with suppress(OSError):
-            overlap_io(clear, self._all_folders())
-            self._end()
+            overlap_io(clear, self._all_partitions())
+            self.keep_for_inspection()
             self.folder.delete_if_empty()
-
-
-def _is_old(run: Staging) -> bool:
-    modified = (run.location / naming.RUN_MARKER).modified()
-    return modified is not None and time.time() - modified > _FORGET_AFTER_SECONDS

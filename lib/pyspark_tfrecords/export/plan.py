@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.publish import Staging
 from pyspark_tfrecords.dataset.rejects import Reject, Rejects
 from pyspark_tfrecords.dataset.routing import Routing
 from pyspark_tfrecords.dataset.shard import StagedShard
+from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.dataset.writer import TaskWriter
 from pyspark_tfrecords.errors import DataError, InfrastructureError
 from pyspark_tfrecords.export.modes import split_rule

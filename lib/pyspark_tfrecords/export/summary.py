@@ -1,7 +1,7 @@
 """What an export did."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -10,8 +10,8 @@ from pyspark_tfrecords.checks.report import Report
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.naming import rejects_name
 from pyspark_tfrecords.dataset.shard import StagedShard
-from pyspark_tfrecords.export.commit import Commitment
 from pyspark_tfrecords.export.plan import Plan
+from pyspark_tfrecords.export.transaction import Transaction
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.records.features import Kind
 from pyspark_tfrecords.records.statistics import LABEL, merge_statistics
@@ -46,27 +46,30 @@ class Summary(msgspec.Struct, kw_only=True):
 class Outcome(msgspec.Struct):
     summary: Summary
     manifest: Manifest | None
+    # Call this last. Until then the run counts as interrupted, and a rerun adds nothing.
+    acknowledge: Callable[[], None] = lambda: None
 
 
 def summarise(
     plan: Plan,
-    commits: Sequence[Commitment],
-    staged: Sequence[StagedShard],
-    skips: Mapping[str, str],
+    transactions: Mapping[str, Transaction],
+    written: Sequence[StagedShard],
     report: Report | None,
     gate: tuple[str, ...],
 ) -> Summary:
+    published = [
+        (t.found.folder, t.published.commits[-1]) for t in transactions.values() if t.published
+    ]
+    skips = {name: t.skip for name, t in transactions.items() if t.skip}
+    staged = [shard for shard in written if shard.partition not in skips]
     indices = (f.statistics for s in staged for f in s.features if (f.name, f.kind) == _INDEX)
     index = functools.reduce(merge_statistics, indices, None)
     splits = dict.fromkeys(plan.options.split or (), 0)
     for shard in staged if splits else ():
         splits[shard.split] += shard.shard.rows
-    rejecting = next((commit for commit in commits if commit.rejects), None)
-    rejects_file = None
-    if rejecting:
-        rejects_file = str(rejecting.target.found.folder / rejects_name(plan.staging.token))
+    rejects = (folder / rejects_name(c.token) for folder, c in published if c.rejected_rows)
     return Summary(
-        status="skipped" if skips and not commits else "published",
+        status="skipped" if skips and not published else "published",
         path=str(plan.folder),
         rows=sum(s.shard.rows for s in staged),
         shards=len(staged),
@@ -77,11 +80,11 @@ def summarise(
         run_id=plan.options.run_id,
         splits=splits,
         partitions=sorted({s.partition for s in staged} - {""}),
-        rejected_rows=len(rejecting.rejects) if rejecting else 0,
-        rejects=rejects_file,
+        rejected_rows=sum(commit.rejected_rows for _, commit in published),
+        rejects=next(map(str, rejects), None),
         label_type=next((f.kind for f in plan.layout.features if f.name == LABEL), None),
         index_range=(int(index.min or 0), int(index.max or 0)) if index and index.finite else None,
         verification=report,
         gate=gate,
-        notes=[f"{partition} is left as it is: {why}" for partition, why in skips.items()],
+        notes=[f"{name} is left as it is: {why}" if name else why for name, why in skips.items()],
     )

@@ -139,7 +139,7 @@ class _Writing(Options):
         "auto", choice(Literal["auto", "spark"]), "Choose spark to never read Parquet directly."
     )
     run_id: str | None = option(
-        None, Value("ID", _run_id), "Skip the run if one with this id is already published."
+        None, Value("ID", _run_id), "Skip the run if this id is published, unless overwriting."
     )
     split: Mapping[str, float] | None = option(
         None, Value("NAME=SHARE,...", _shares), "Deal rows into sub-folders: train=0.9,eval=0.1."

@@ -7,9 +7,9 @@ from typing import Any
 from pyspark_tfrecords.dataset.filesystem import PathLike
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.job import run_export
-from pyspark_tfrecords.export.modes import check_apart
+from pyspark_tfrecords.export.placement import check_apart
 from pyspark_tfrecords.export.rows import Rows, SourceRows
-from pyspark_tfrecords.export.summary import Outcome, Summary
+from pyspark_tfrecords.export.summary import Outcome
 from pyspark_tfrecords.inputs.memory import memory_source
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
@@ -24,13 +24,13 @@ def export_files(
     reading: InputOptions,
     writing: WriteOptions,
     cluster: Cluster,
-) -> Summary:
+) -> Outcome:
     check_apart(cluster.locate(output), [cluster.locate(path) for path in paths])
     opening = functools.partial(open_rows, paths, reading, writing, cluster)
-    summary = run_export(opening, output, writing, cluster.locate, cluster.verifier()).summary
+    outcome = run_export(opening, output, writing, cluster.locate, cluster.verifier())
     if writing.engine == "native":
-        summary.notes += cluster.unused_connector()
-    return summary
+        outcome.summary.notes += cluster.unused_connector()
+    return outcome
 
 
 def export_data(data: Any, output: PathLike, options: WriteOptions) -> Outcome:
@@ -38,6 +38,9 @@ def export_data(data: Any, output: PathLike, options: WriteOptions) -> Outcome:
     cluster = Cluster(data.sparkSession if is_frame else None)
     rows: Rows
     if is_frame:
+        from pyspark_tfrecords.spark.lineage import input_roots
+
+        check_apart(cluster.locate(output), input_roots(data, cluster))
         rows = frame_rows(data, options, cluster)
     elif options.engine == "jar":
         raise UsageError("the jar engine needs a Spark DataFrame. Use the native engine.")

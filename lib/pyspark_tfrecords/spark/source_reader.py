@@ -14,6 +14,7 @@ from pyspark_tfrecords.inputs.tfrecords import dataset_source
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.frames import read_for_spark, spark_schema
+from pyspark_tfrecords.spark.lineage import leaving_notes
 from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.tasks import Threads
 
@@ -32,7 +33,7 @@ class Reader(DataSourceReader):
         options = ReadOptions.parse(given)
         dataset = open_dataset(paths, options, locate, one_split=True)
         columns = columns_from_spark(schema.jsonValue()) if schema else None
-        source = dataset_source(dataset, options, columns, Threads())
+        source = leaving_notes(dataset_source(dataset, options, columns, Threads()), dataset.roots)
         self._columns = source.columns
         self._parts = source.cut(min(-(-source.size // _PARTITION_BYTES) or 1, source.max_parts))
 

@@ -9,10 +9,12 @@ from pyspark.sql.types import StructType
 
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.job import Job, verify_staged
+from pyspark_tfrecords.export.placement import check_apart
 from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.failures import attempt, unwrap
+from pyspark_tfrecords.spark.lineage import noted_roots
 from pyspark_tfrecords.spark.runner import Batches, settle_worker
 from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.spark.write import write_partition
@@ -56,6 +58,7 @@ class Writer(DataSourceArrowWriter):
         if plan.options.verify != "none":
             require_tensorflow()
         report = write_partition(plan, self._names, batches)
+        check_apart(plan.folder, noted_roots())
         verify_staged(plan, report.shards, Threads(1))
         settle_worker()
         return report
@@ -64,12 +67,14 @@ class Writer(DataSourceArrowWriter):
         if self._run:
             job, plan = self._run
             with job.cleaning_up():
-                job.finish(plan, unwrap([message.result for message in messages]), None)
+                job.finish(
+                    plan, unwrap([message.result for message in messages]), None
+                ).acknowledge()
 
     def abort(self, messages: list[Any]) -> None:
         """If every task has reported, it is `commit` that failed, and it has cleared up."""
         if self._run and not all(messages):
-            self._run[0].destination.abandon()
+            self._run[0].output.abandon()
 
 
 def _options(given: dict[str, str], overwrite: bool) -> WriteOptions:

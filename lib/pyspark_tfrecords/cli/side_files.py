@@ -1,0 +1,24 @@
+"""Keeping a report or a schema file from replacing the data of its run, or passing for a part."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.listing import matches, split_paths
+from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.errors import DataError, UsageError
+
+
+def check_not_among(file: Location, paths: Sequence[str], locate: Callable[..., Location]) -> None:
+    """Refuse a file that is one of `paths`, or lies in one of them under a name that is read."""
+    named = [location for path in paths for location in split_paths(path, locate)]
+    for pattern in list(named):
+        with suppress(DataError):
+            named += (location for location, _ in matches(pattern))
+    for location in (location for location in named if file.is_within(location)):
+        names = file.canonical()[len(location.canonical()) :].split("/")
+        if not any(map(naming.is_hidden, names)) or naming.is_reserved(file.name):
+            raise UsageError(
+                f"{file} would replace or join the data in {location}. Give a path outside it, or "
+                "a name that starts with _, such as _report.json."
+            )
