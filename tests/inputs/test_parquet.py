@@ -141,7 +141,8 @@ def test_files_with_different_columns_are_merged_by_spark(source, route):
 
 
 def test_partition_folders_give_their_columns_to_the_tasks(source, route):
-    pq.write_to_dataset(clicks(20), source, ["label"])
+    table = clicks(20).set_column(1, "label", pa.array(["yes", "no"] * 10))
+    pq.write_to_dataset(table, source, ["label"])
     assert (route(), route("id,label"), route("id,index")) == ("tasks", "tasks", "tasks")
     assert route("label") == "spark"
 
@@ -168,7 +169,7 @@ def test_a_table_folder_is_never_read_as_plain_parquet(spark_cli, source, out, l
     (source / "data").mkdir()
     pq.write_table(clicks(3), source / "data/a.parquet")
     whole = spark_cli("export", source, out)
-    assert (whole.status, "Spark has no reader" in whole.stderr) == (3, True)
+    assert (whole.status, "Spark has no reader" in whole.stderr) == (1, True)
     for arguments in ([source / "data"], [source / "*/*.parquet"], [source, "--format", "parquet"]):
         part = spark_cli("export", *arguments, out)
         assert (part.status, "may hold deleted rows" in part.stderr) == (2, True)

@@ -10,6 +10,7 @@ from pyspark_tfrecords.errors import abridge
 
 if TYPE_CHECKING:
     from pyspark_tfrecords.checks.report import Report
+    from pyspark_tfrecords.export.rows import InputSummary
     from pyspark_tfrecords.export.summary import Summary
 
 _CONTROLS = {c: f"\\x{c:02x}" for c in (*range(0x20), *range(0x7F, 0xA0)) if chr(c) != "\n"}
@@ -66,6 +67,17 @@ def report_text(report: "Report") -> str:
     return facts(f"{report.path} is sound", [("verified", _verified(report))])
 
 
+def _input(read: "InputSummary") -> str:
+    what = read.format if read.files is None else plural(read.files, f"{read.format} file")
+    parts = [what, "read directly" if read.reader == "direct" else "read through Spark"]
+    if read.separator is not None:
+        names = {"\t": "tab", " ": "space", "": "none"}
+        parts.append("separator " + names.get(read.separator, f'"{read.separator}"'))
+    if read.header is not None:
+        parts.append("with a header" if read.header else "no header")
+    return ", ".join(parts)
+
+
 def summary_text(summary: "Summary") -> str:
     notes = [("note", note) for note in summary.notes]
     if summary.status == "skipped":
@@ -76,7 +88,8 @@ def summary_text(summary: "Summary") -> str:
     else:
         ratio = summary.uncompressed_bytes / max(summary.bytes, 1)
         stored += f"{summary.compression}, compression ratio {ratio:.1f}"
-    pairs = [
+    pairs = [("input", _input(summary.input))] if summary.input else []
+    pairs += [
         ("rows", f"{summary.rows:,}"),
         ("shards", f"{summary.shards:,}"),
         ("size", stored),

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.filesystem import PathLike
-from pyspark_tfrecords.dataset.folders import NO_FOLDERS, FolderColumns, folder_columns
+from pyspark_tfrecords.dataset.folders import (
+    NO_FOLDERS,
+    FolderColumns,
+    folder_columns,
+    folder_values,
+)
+from pyspark_tfrecords.dataset.links import Links
 from pyspark_tfrecords.dataset.listing import matches, split_paths
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, read_manifest, split_flags
@@ -73,6 +79,7 @@ def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_spli
         raise UsageError(
             f"{dataset.name} is not a partitioned dataset, so partitions cannot apply."
         )
+    _drop_repeats(dataset, set(roots), finder.links)
     dataset.files = _in_split(dataset, options.split, one_split)
     if not dataset.files and not dataset.manifests:
         raise DataError(f"{dataset.name} holds no published TFRecord files. Check the path.")
@@ -84,8 +91,25 @@ def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_spli
     return dataset
 
 
+def _drop_repeats(dataset: Dataset, roots: set[Location], links: Links) -> None:
+    """Keep one path to each manifest and to each file."""
+    declared = {folder: m.partition_columns for folder, m in dataset.manifests.items()}
+    homes = links.preferred(declared, lambda folder: folder_values(folder, roots, declared))
+    dataset.manifests = {home: dataset.manifests[home] for home in homes.values()}
+    dataset.whole = {homes[folder] for folder in dataset.whole}
+    files: dict[Location, StoredFile] = {}
+    for file in dataset.files:
+        if file.pin and file.shard and (home := homes[file.pin.folder]) != file.pin.folder:
+            file = replace(
+                file, location=home / file.shard.path, pin=replace(file.pin, folder=home)
+            )
+        files[file.location] = file
+    paths = links.preferred(files, lambda file: folder_values(file.parent or file, roots, declared))
+    dataset.files = [file for path, file in files.items() if paths[path] is path]
+
+
 def _in_split(dataset: Dataset, split: str | None, one_split: bool) -> list[StoredFile]:
-    files = list({file.location: file for file in dataset.files}.values())
+    files = dataset.files
     rules = (manifest.split for manifest in dataset.manifests.values() if manifest.split)
     names = list(dict.fromkeys(name for rule in rules for name in rule.shares))
     if split is None:
@@ -106,7 +130,7 @@ def _in_split(dataset: Dataset, split: str | None, one_split: bool) -> list[Stor
 class _Finder:
     def __init__(self, dataset: Dataset, options: PickOptions) -> None:
         self.dataset, self._options = dataset, options
-        self.partitioned = False
+        self.partitioned, self.links = False, Links()
         self._manifest = functools.cache(read_manifest)
         self._shards = functools.cache(self._index)
 
@@ -124,10 +148,11 @@ class _Finder:
             entries = location.entries()
             unfinished = {naming.staging_token(entry.name) for entry in entries} - {None}
             for name, inner_size in entries:
-                if not naming.is_hidden(name) and not self._is_remains(
-                    location / name, inner_size, unfinished
-                ):
-                    self.add(location / name, inner_size)
+                inner = location / name
+                if naming.is_hidden(name) or self._is_remains(inner, inner_size, unfinished):
+                    continue
+                if inner_size is not None or self.links.should_enter(inner):
+                    self.add(inner, inner_size)
 
     def _is_remains(self, location: Location, size: int | None, runs: set[str | None]) -> bool:
         """Of a first run that has not published; its splits are sub-folders."""
@@ -145,6 +170,7 @@ class _Finder:
         self.partitioned = True
         chosen = self._options.partitions or {}
         folders = partition_folders(root, found.partition_columns, chosen)
+        folders = [folder for folder in folders if not self.links.is_cycle(folder)]
         overlap_io(self._manifest, folders)
         published = []
         for folder in folders:

@@ -58,13 +58,3 @@ def _alternatives(name: str) -> list[str]:
         if len(names) > _MAX_ALTERNATIVES:
             raise DataError(f"{name} has over {_MAX_ALTERNATIVES:,} alternatives. Use * instead.")
     return names
-
-
-def walk(location: Location, size: int | None) -> Iterator[File]:
-    """The file itself, or the visible files under the folder, in order of name."""
-    if size is not None:
-        yield location, size
-        return
-    for entry in location.entries():
-        if not is_hidden(entry.name) and not entry.name.endswith("._COPYING_"):
-            yield from walk(location / entry.name, entry.size)

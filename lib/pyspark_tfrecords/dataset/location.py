@@ -59,6 +59,9 @@ class Location:
         """Whether this is `other` or lies under it, by whatever links or spelling."""
         return f"{self.canonical()}/".startswith(other.canonical().rstrip("/") + "/")
 
+    def is_link(self) -> bool:
+        return False
+
     def stat(self) -> Entry | None:
         return _entry(self.filesystem.get_file_info(self.path))
 
@@ -182,6 +185,9 @@ class LocalLocation(Location):
 
     def canonical(self) -> str:
         return os.path.realpath(self.path)
+
+    def is_link(self) -> bool:
+        return os.path.islink(self.path)  # noqa: PTH114 - a Path costs more than the call
 
     @contextmanager
     def local_copy(self) -> Iterator[str]:

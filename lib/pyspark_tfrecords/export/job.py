@@ -55,6 +55,7 @@ def run_export(
         progress.get().stage("write")
         outcome = job.finish(plan, rows.write(plan), runner)
     outcome.summary.notes += rows.notes
+    outcome.summary.input = rows.input
     return outcome
 
 

@@ -3,13 +3,27 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
+
+import msgspec
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.inputs.source import Part, Source
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.tasks import Runner
+
+Reader = Literal["direct", "spark"]  # spark if the rows pass through Spark
+
+
+class InputSummary(msgspec.Struct, frozen=True):
+    """What was read. Where Spark finds the files by itself, their number is not known."""
+
+    format: str  # of the files; else table, query, dataframe or memory
+    reader: Reader
+    files: int | None = None
+    separator: str | None = None  # these two are of CSV alone
+    header: bool | None = None
 
 
 class Rows(Protocol):
@@ -28,6 +42,9 @@ class Rows(Protocol):
     def unexported(self) -> Sequence[str]:
         """Columns that are there only to route rows by."""
 
+    @property
+    def input(self) -> InputSummary: ...
+
     def write(self, plan: Plan) -> list[TaskReport]: ...
 
 
@@ -39,14 +56,12 @@ class SourceRows:
     runner: Runner
     locations: Sequence[Location] = ()
     unexported: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    input: InputSummary = InputSummary("memory", "direct")
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.source.columns
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.source.notes
 
     def write(self, plan: Plan) -> list[TaskReport]:
         if shards := plan.options.num_shards:

@@ -11,6 +11,7 @@ from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.naming import rejects_name
 from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.export.plan import Plan
+from pyspark_tfrecords.export.rows import InputSummary
 from pyspark_tfrecords.export.transaction import Transaction
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.records.features import Kind
@@ -24,6 +25,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
     status: Literal["published", "skipped"]
     path: str
+    input: InputSummary | None = None
     rows: int = 0
     shards: int = 0
     bytes: int = 0

@@ -11,7 +11,9 @@ from pyspark_tfrecords.records.columns import Column
 
 _QUOTED = r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|(?i:\b(?:array|map|struct)\s*<)|.", re.S)
+_SQL_WORD = re.compile(rf"""{_QUOTED}|--|/\*|[rR]['"]|\w+|.""", re.S)
 _NAME = r"`(?:[^`]|``)+`|[^\W\d]\w*"
+_STAR = re.compile(r"(^|[,(])\s*\*")  # all columns, not a product
 _RENAME = re.compile(rf"({_NAME})(?:\s+[aA][sS]\s+({_NAME}))?")
 
 
@@ -35,8 +37,30 @@ def split_items(text: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in items if item.strip())
 
 
+def conjuncts(condition: str) -> list[str]:
+    """Split a SQL condition at its outermost ANDs. One that is not plainly such stays whole."""
+    parts, depth, in_between = [""], 0, False
+    for token in _SQL_WORD.findall(condition):
+        word = token.lower()
+        depth += (word in ("(", "[")) - (word in (")", "]"))
+        # Comments and raw strings can hide a quote or a bracket from this reading.
+        if word in ("--", "/*", "r'", 'r"') or (not depth and word in ("or", "case")):
+            return [condition]
+        if word == "and" and not depth and not in_between:
+            parts.append("")
+            continue
+        if word in ("and", "between") and not depth:
+            in_between = word == "between"
+        parts[-1] += token
+    return [part.strip() for part in parts]
+
+
 def no_such_column(name: str, names: Sequence[str]) -> UsageError:
     return UsageError(f'there is no column "{name}". {suggest(name, names)}')
+
+
+def quote(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def unquote(name: str) -> str:
@@ -58,6 +82,13 @@ class Selection:
         if not self.items or "*" in results:
             return self, ()
         return Selection(self.items + added), added
+
+    def may_use(self, names: Sequence[str], where: str | None) -> list[str]:
+        """Those of the columns that the items or the filter could refer to."""
+        text = " ".join([*self.items, where or ""]).replace("``", "`").lower()
+        if not self.items or _STAR.search(",".join(self.items)):
+            return list(names)
+        return [n for n in names if re.search(rf"(?<!\w){re.escape(n.lower())}(?!\w)", text)]
 
     def resolve_names(self, names: Sequence[str]) -> list[tuple[str, str]] | None:
         """Each picked column's name and new name, or None if an item is not simply a column.

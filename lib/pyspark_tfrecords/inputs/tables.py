@@ -1,30 +1,19 @@
-"""Recognising table formats, whose folders also hold Parquet files that are no longer rows."""
+"""Recognising folders with a log of their own, whose files are not all rows of the table."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from typing import Literal
 
 from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.options.inputs import InputFormat
+from pyspark_tfrecords.inputs.sinks import SINK_LOG
 
-STREAM_LOG = "_spark_metadata"  # a streaming job's list of the files that count
-_LOGS: dict[str, InputFormat] = {"_delta_log": "delta", ".hoodie": "hudi"}
-
-
-def enclosing_table(start: Location, seen: set[Location]) -> tuple[InputFormat, Location] | None:
-    """The table that `start` is, or is part of. Folders in `seen` are known not to be in one."""
-    folder: Location | None = start
-    while folder is not None and folder not in seen:
-        seen.add(folder)
-        with suppress(OSError):  # we may have no right to look above the input
-            for name, table_format in _LOGS.items():
-                if (folder / name).stat():
-                    return table_format, folder
-            if _has_iceberg_metadata(folder / "metadata"):
-                return "iceberg", folder
-        folder = folder.parent
-    return None
+TableKind = Literal["delta", "hudi", "iceberg", "sink"]
+_LOGS: dict[str, TableKind] = {"_delta_log": "delta", ".hoodie": "hudi", SINK_LOG: "sink"}
 
 
-def _has_iceberg_metadata(folder: Location) -> bool:
-    entry = folder.stat()
-    is_folder = entry is not None and entry.size is None
-    return is_folder and any(".metadata.json" in name for name, _ in folder.entries())
+def table_kind(folder: Location, holds: Callable[[str], object]) -> TableKind | None:
+    """The kind of table that has its root here. `holds` says whether a sub-folder exists."""
+    for name, kind in _LOGS.items():
+        if holds(name):
+            return kind
+    names = (folder / "metadata").entries() if holds("metadata") else ()
+    return "iceberg" if any(".metadata.json" in name for name, _ in names) else None

@@ -44,6 +44,8 @@ def export_data(data: Any, output: PathLike, options: WriteOptions) -> Outcome:
         rows = frame_rows(data, options, cluster)
     elif options.engine == "jar":
         raise UsageError("the jar engine needs a Spark DataFrame. Use the native engine.")
+    elif options.reader == "spark":
+        raise UsageError('reader="spark" needs a Spark DataFrame. Leave it out.')
     else:
         rows = SourceRows(memory_source(data, options.seed if options.shuffle else None), Threads())
     check_apart(cluster.locate(output), rows.locations)

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from pyspark_tfrecords.dataset.rejects import Reject, Rejects
+from pyspark_tfrecords.inputs.narrowing import rows_that_fit
 from pyspark_tfrecords.inputs.source import Part, Source
 from pyspark_tfrecords.records.columns import Column, schema_of
 from pyspark_tfrecords.records.spark_types import (
@@ -30,13 +31,23 @@ def columns_of_schema(spark: SparkSession, schema: StructType | str) -> tuple[Co
     return columns_from_spark(parsed.jsonValue())
 
 
+def _arrow_schema(columns: Sequence[Column]) -> pa.Schema:
+    return schema_of(tuple(map(as_spark_holds, columns)))
+
+
 def read_for_spark(part: Part, columns: Sequence[Column], rejects: Rejects) -> Batches:
-    schema = schema_of(tuple(map(as_spark_holds, columns)))
-    for batch in part(rejects):
-        rejects.advance(batch.num_rows)
+    schema = _arrow_schema(columns)
+    for batch in _batches(part, schema, rejects):
         # Spark misreads the offsets of a sliced array, and joining copies them from zero.
         yield pa.concat_batches([batch.cast(schema)])
     settle_worker()
+
+
+def _batches(part: Part, schema: pa.Schema, rejects: Rejects) -> Batches:
+    for batch in part(rejects):
+        fitting = rows_that_fit(batch, schema, rejects)
+        rejects.advance(batch.num_rows)
+        yield fitting
 
 
 def frame_of(spark: SparkSession, source: Source, bad_rows: int = 0) -> DataFrame:
@@ -59,12 +70,12 @@ def source_frame(source: Source, cluster: Cluster, bad_rows: int) -> tuple[DataF
         return frame_of(cluster.spark, source), []
     runner = cluster.runner()
     parts = source.parts_for(runner.slots)
-    found = runner.map(functools.partial(_bad_rows, bad_rows), parts)
+    found = runner.map(functools.partial(_bad_rows, source.columns, bad_rows), parts)
     return frame_of(cluster.spark, source, sys.maxsize), [row for rows in found for row in rows]
 
 
-def _bad_rows(limit: int, part: Part) -> list[Reject]:
+def _bad_rows(columns: Sequence[Column], limit: int, part: Part) -> list[Reject]:
     rejects = Rejects(limit)
-    for batch in part(rejects):
-        rejects.advance(batch.num_rows)
+    for _ in _batches(part, _arrow_schema(columns), rejects):
+        pass
     return rejects.rows

@@ -1,31 +1,41 @@
 """Opening an export's input: read by the tasks where that is sure to be right, else by Spark."""
 
+import functools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pyspark_tfrecords.dataset.folders import folder_columns
-from pyspark_tfrecords.dataset.rejects import Reject
-from pyspark_tfrecords.errors import InfrastructureError, UsageError
-from pyspark_tfrecords.export.rows import Rows, SourceRows
-from pyspark_tfrecords.inputs.files import TEXT_FORMATS, InputFiles, find_input, text_files_source
-from pyspark_tfrecords.inputs.parquet import parquet_source
+from pyspark_tfrecords.dataset.naming import is_hidden
+from pyspark_tfrecords.errors import DataError, UsageError
+from pyspark_tfrecords.export.rows import InputSummary, Reader, Rows, SourceRows
+from pyspark_tfrecords.inputs.columnar import own_columns_first, sources_by_schema
+from pyspark_tfrecords.inputs.files import (
+    TEXT_FORMATS,
+    InputFiles,
+    find_input,
+    spark_reader_settings,
+    text_files_source,
+)
+from pyspark_tfrecords.inputs.parquet import parquet_source, spark_can_read
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.inputs.source import Source, project
-from pyspark_tfrecords.inputs.tables import STREAM_LOG
 from pyspark_tfrecords.options.base import Options
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import Column
-from pyspark_tfrecords.spark.session import Cluster, spark_url
+from pyspark_tfrecords.spark.packages import naming_missing_packages
+from pyspark_tfrecords.spark.session import Cluster
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from pyspark_tfrecords.spark.write import FrameRows
 
-_GLOB = re.compile(r"([\\*?\[\]{}])")  # Spark reads every path as a glob
+    AnyRows = FrameRows | SourceRows
+
+_NEED_LIBHDFS = ("hdfs:", "viewfs:")  # which executors may lack
 
 
 def open_rows(
@@ -38,106 +48,179 @@ def open_rows(
     """`stored` are the columns of the dataset that is being appended to."""
     keys = (*writing.partition_by, *writing.split_by)
     selection, unexported = Selection.parse(options.select).including(keys)
+    _check_usage(paths, options)
+    query = _Query(selection, options.where, options, writing, cluster)
+    with naming_missing_packages():
+        if not paths:
+            return replace(query.of_catalog(), unexported=unexported)
+        found = find_input([cluster.locate(path) for path in paths], options)
+        is_text = found.format in TEXT_FORMATS
+        rows = query.of_text(found, stored) if is_text else query.of_columnar(found)
+    notes = [*found.notes, *rows.notes]
+    return replace(rows, locations=found.roots, notes=notes, unexported=unexported)
+
+
+def _check_usage(paths: Sequence[str], options: InputOptions) -> None:
     if options.table and (paths or options.sql):
         raise UsageError("--table is the whole input. Give no INPUT and no --sql with it.")
-    if not paths:
-        if not (options.table or options.sql):
-            raise UsageError("give an INPUT and an OUTPUT, or --table or --sql and an OUTPUT.")
-        options.for_reader(Options, "table")
-        return replace(_query(None, options, writing, selection, cluster), unexported=unexported)
-    found = find_input([cluster.locate(path) for path in paths], options)
-    is_query = bool(options.where or options.sql)
-    needs_spark = is_query or writing.shuffle or writing.engine == "jar"
-    opened: Source | DataFrame
-    if found.format in TEXT_FORMATS:
-        wanted = Selection() if is_query else selection
-        opened = text_files_source(found, options, stored, cluster.runner(), wanted)
-    else:
-        opened = _open_columnar(found, options, None if needs_spark else selection, cluster)
-    picks = selection.resolve(opened.columns) if isinstance(opened, Source) else None
-    if isinstance(opened, Source) and picks and not needs_spark:
-        return SourceRows(project(opened, picks), cluster.runner(), found.roots, unexported)
-    rows = _query(opened, options, writing, selection, cluster)
-    return replace(rows, locations=found.roots, unexported=unexported)
+    if paths:
+        if options.sql and not re.search(r"(?i)\binput\b", options.sql):
+            raise UsageError("--sql does not read INPUT. Select FROM input, or give no INPUT.")
+        return
+    if not (options.table or options.sql):
+        raise UsageError("give an INPUT and an OUTPUT, or --table or --sql and an OUTPUT.")
+    options.for_reader(Options, "table")
+    if options.format:
+        raise UsageError("--format applies only to an INPUT. Leave it out.")
+    if options.sql and options.input_option:
+        raise UsageError(
+            "--input-option has no reader to go to. Give the files as INPUT and select FROM "
+            "input, or use --table."
+        )
 
 
-def _open_columnar(
-    found: InputFiles, options: InputOptions, picks_only: Selection | None, cluster: Cluster
-) -> "Source | DataFrame":
-    """`picks_only` is None if the rows have to pass through Spark anyway."""
-    options.for_reader(Options, found.format)
-    source = None
-    if found.format == "parquet" and not options.input_option:
-        source = _listed_parquet(found, picks_only, cluster)
-    return source or _read_with_spark(found, options, cluster)
+@dataclass(frozen=True)
+class _Query:
+    """What the command asks of its input, and the choice of who reads that."""
 
+    selection: Selection
+    where: str | None
+    options: InputOptions
+    writing: WriteOptions
+    cluster: Cluster
 
-def _listed_parquet(
-    found: InputFiles, picks_only: Selection | None, cluster: Cluster
-) -> Source | None:
-    """From our own list of the files, which needs no JVM."""
-    if (found.roots[0] / STREAM_LOG).stat():
+    @property
+    def _needs_spark(self) -> bool:
+        writing = self.writing
+        return bool(self.where or self.options.sql or writing.shuffle or writing.engine == "jar")
+
+    def of_catalog(self) -> "AnyRows":
+        if not self.options.table:
+            return self._apply(None, InputSummary("query", "spark"))
+        reader = self.cluster.spark.read.options(**self.options.input_option or {})
+        return self._apply(reader.table(self.options.table), InputSummary("table", "spark"))
+
+    def of_text(self, found: InputFiles, stored: Sequence[Column]) -> "AnyRows":
+        if self.writing.reader == "spark":
+            raise UsageError(
+                f"--reader spark does not apply to {found.format} input. Leave it out."
+            )
+        found.check_present()
+        wanted = Selection() if self.where or self.options.sql else self.selection
+        source = text_files_source(found, self.options, stored, self.cluster.runner(), wanted)
+        return self._direct(source, found) or self._fed_to_spark([source], found)
+
+    def of_columnar(self, found: InputFiles) -> "AnyRows":
+        self.options.for_reader(Options, found.format)
+        found, settings = spark_reader_settings(found, self.options, self.cluster.locate)
+        if self.where and not self.options.sql and found.format in ("parquet", "orc"):
+            from pyspark.errors import AnalysisException
+
+            from pyspark_tfrecords.spark.pruning import prune
+
+            if pruned := prune(found, self.where, self.cluster.spark):
+                # The query may name a column that only other partitions have.
+                with suppress(UsageError, AnalysisException):
+                    return replace(self, where=pruned[1])._of_files(pruned[0], settings)
+        return self._of_files(found, settings)
+
+    def _of_files(self, found: InputFiles, settings: dict[str, str]) -> "AnyRows":
+        found.check_present()
+        if found.format == "parquet" and (settings or self._must_use_sparks_reader(found)):
+            _check_spark_can_read(found)
+        elif found.format == "parquet" and (rows := self._of_parquet(found)):
+            return rows
+        from pyspark_tfrecords.spark.listed import read_listed
+
+        frame, files = read_listed(found, settings, self.cluster)
+        return self._apply(frame, InputSummary(found.format, "spark", files))
+
+    def _must_use_sparks_reader(self, found: InputFiles) -> bool:
+        if self.writing.reader == "spark" or self.cluster.is_embedded:
+            return self.writing.reader == "spark"
+        from pyspark_tfrecords.spark.scan import has_reading_settings
+
+        return found.roots[0].prefix.startswith(_NEED_LIBHDFS) or has_reading_settings(self.cluster)
+
+    def _of_parquet(self, found: InputFiles) -> "AnyRows | None":
+        """None if Spark's reader should read the files."""
+        files = found.locations
+        if not self._needs_spark:
+            source = parquet_source(files, self.selection, own_columns_first(found).folders)
+            if source and (rows := self._direct(source, found)):
+                return rows
+        # The embedded Spark has no access to object stores, and Hadoop has rules for names.
+        if not (
+            (self.cluster.is_embedded and any(root.prefix for root in found.roots))
+            or any(is_hidden(file.name) or ":" in file.name for file in files)
+            or not spark_can_read(files)
+        ):
+            return None
+        wanted = Selection() if self.options.sql else self.selection
+        if sources := sources_by_schema(found, wanted, self.where):
+            return self._fed_to_spark(sources, found)
+        _check_spark_can_read(found)
         return None
-    files = [file for file, size in found.files if size]
-    if not (cluster.is_embedded and found.roots[0].prefix):
-        # Spark has rules of its own for which sub-folders count, and for the types of their names.
-        return parquet_source(files, picks_only) if picks_only and found.is_flat else None
-    folders = folder_columns(found.roots, files)  # that Spark cannot reach object stores
-    picked = picks_only and parquet_source(files, picks_only, folders)
-    return picked or parquet_source(files, Selection(), folders)
+
+    def _direct(self, source: Source, found: InputFiles) -> SourceRows | None:
+        picks = self.selection.resolve(source.columns)
+        if self._needs_spark or not picks:
+            return None
+        read = _summary(found, source, "direct")
+        runner = self.cluster.runner()
+        return SourceRows(project(source, picks), runner, notes=source.notes, input=read)
+
+    def _fed_to_spark(self, sources: Sequence[Source], found: InputFiles) -> "AnyRows":
+        from pyspark_tfrecords.spark.frames import source_frame
+
+        fed = [source_frame(source, self.cluster, self.writing.max_bad_rows) for source in sources]
+        frame = functools.reduce(lambda a, b: a.unionByName(b, True), (frame for frame, _ in fed))
+        rows = self._apply(frame, _summary(found, sources[0], "spark"))
+        if isinstance(rows, SourceRows):
+            return rows
+        return replace(rows, notes=sources[0].notes, rejected=[r for _, bad in fed for r in bad])
+
+    def _apply(self, frame: "DataFrame | None", read: InputSummary) -> "AnyRows":
+        from pyspark_tfrecords.spark.query import apply_query, run_sql
+
+        if self.options.sql or frame is None:
+            frame = run_sql(self.cluster.spark, self.options.sql or "", frame)
+        frame = apply_query(frame, self.selection, self.where)
+        rows = frame_rows(frame, self.writing, self.cluster)
+        return rows if isinstance(rows, SourceRows) else replace(rows, input=read)
 
 
-def _query(
-    opened: "Source | DataFrame | None",
-    options: InputOptions,
-    writing: WriteOptions,
-    selection: Selection,
-    cluster: Cluster,
-) -> "FrameRows | SourceRows":
-    from pyspark_tfrecords.spark.frames import source_frame
-    from pyspark_tfrecords.spark.query import apply_query, run_sql
-
-    notes, rejected = opened.notes if isinstance(opened, Source) else (), list[Reject]()
-    if isinstance(opened, Source):
-        opened, rejected = source_frame(opened, cluster, writing.max_bad_rows)
-    if options.sql:
-        opened = run_sql(cluster.spark, options.sql, opened)
-    elif opened is None:
-        opened = cluster.spark.read.options(**options.input_option or {}).table(options.table or "")
-    rows = frame_rows(apply_query(opened, selection, options.where), writing, cluster)
-    return rows if isinstance(rows, SourceRows) else replace(rows, notes=notes, rejected=rejected)
+def _summary(found: InputFiles, source: Source, reader: Reader) -> InputSummary:
+    return InputSummary(found.format, reader, len(found.files), source.separator, source.header)
 
 
-def frame_rows(
-    frame: "DataFrame", options: WriteOptions, cluster: Cluster
-) -> "FrameRows | SourceRows":
+def _check_spark_can_read(found: InputFiles) -> None:
+    try:
+        if spark_can_read(found.locations):
+            return
+    except DataError:  # Spark may have been told to skip such a file, or been given its key
+        return
+    raise UsageError(
+        f"{found.roots[0]} has a type that Spark's reader rejects, such as nanosecond timestamps "
+        "or float16. Leave out --reader, --input-option and Spark's settings for Parquet, and "
+        "name the columns that you need with --select."
+    )
+
+
+def frame_rows(frame: "DataFrame", options: WriteOptions, cluster: Cluster) -> "AnyRows":
     from pyspark_tfrecords.spark.jar import JarRows
     from pyspark_tfrecords.spark.scan import scanned_source
     from pyspark_tfrecords.spark.write import FrameRows, input_files
 
     if frame.isStreaming:
         raise UsageError("cannot write a streaming DataFrame. Write it from foreachBatch.")
+    # A DataFrame keeps the plan that it first made, with the partitions that there were then.
+    frame = frame.select("*")
     files = input_files(frame, cluster)
     if options.engine == "jar":
         return JarRows(frame, files)
-    if not options.shuffle and (source := scanned_source(frame, files, cluster)):
-        return SourceRows(source, cluster.runner(), files)
+    may_be_direct = options.reader == "auto" and not options.shuffle
+    if may_be_direct and (scan := scanned_source(frame, files, cluster)):
+        read = InputSummary("parquet", "direct", scan[1])
+        return SourceRows(scan[0], cluster.runner(), files, input=read)
     return FrameRows(frame, files)
-
-
-def _read_with_spark(found: InputFiles, options: InputOptions, cluster: Cluster) -> "DataFrame":
-    reader = cluster.spark.read.format(found.format)
-    if found.format in ("parquet", "orc"):
-        # Otherwise Spark takes any one file's columns, and drops the others' without a word.
-        reader = reader.option("mergeSchema", True)
-    reader = reader.options(**options.input_option or {})
-    urls = [_GLOB.sub(r"\\\1", spark_url(root, cluster.spark)) for root in found.roots]
-    try:
-        return reader.load(urls[0] if len(urls) == 1 else urls)
-    except Exception as error:
-        if "Failed to find" not in str(error):
-            raise
-        raise InfrastructureError(
-            f"{found.roots[0]} is in the {found.format} format, and Spark has no reader for it. "
-            "Run jobs/export.py through spark-submit, with that format's --packages."
-        ) from None

@@ -4,7 +4,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from pyspark_tfrecords.inputs.selection import Selection, no_such_column
+from pyspark_tfrecords.inputs.selection import Selection, no_such_column, quote
 
 
 def apply_query(frame: DataFrame, selection: Selection, where: str | None) -> DataFrame:
@@ -26,7 +26,7 @@ def apply_query(frame: DataFrame, selection: Selection, where: str | None) -> Da
 def _expression(item: str, names: list[str]) -> Column:
     """A column's exact name needs no quoting, even if it has spaces or dots."""
     is_name = item.lower() in map(str.lower, names)
-    return sql.expr("`" + item.replace("`", "``") + "`" if is_name else item)
+    return sql.expr(quote(item) if is_name else item)
 
 
 def run_sql(spark: SparkSession, query: str, rows: DataFrame | None) -> DataFrame:

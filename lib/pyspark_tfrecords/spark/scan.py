@@ -22,7 +22,7 @@ from pyspark_tfrecords.inputs.selection import Pick, Selection
 from pyspark_tfrecords.inputs.source import Source, project
 from pyspark_tfrecords.records.columns import Column, to_arrow
 from pyspark_tfrecords.records.spark_types import columns_from_spark
-from pyspark_tfrecords.spark.session import Cluster, context_of
+from pyspark_tfrecords.spark.session import Cluster
 
 _SQL = "org.apache.spark.sql"
 _PARQUET = f"{_SQL}.execution.datasources.parquet.ParquetFileFormat"
@@ -58,24 +58,26 @@ def _require(condition: object) -> None:
         raise _LeaveToSparkError
 
 
-def scanned_source(frame: DataFrame, files: list[Location], cluster: Cluster) -> Source | None:
-    """`files` are all that the frame may read. If one is at fault, Spark's reader will say so."""
-    if not files or context_of(frame.sparkSession) is None:
-        return None
+def scanned_source(
+    frame: DataFrame, files: list[Location], cluster: Cluster
+) -> tuple[Source, int] | None:
+    """The source, and how many of `files`, which are all that the frame may read, it does read.
+
+    If a file is at fault, Spark's reader will say so.
+    """
     try:
         return _source(frame, files, cluster)
     except (_LeaveToSparkError, Py4JError, PySparkException, TFRecordsError, OSError):
-        return None
+        return None  # also over Spark Connect, and where a vendor's plans differ from Apache's
 
 
-def _source(frame: DataFrame, files: list[Location], cluster: Cluster) -> Source:
+def _source(frame: DataFrame, files: list[Location], cluster: Cluster) -> tuple[Source, int]:
     scan, names = _scan_of(frame)
-    relation, conf = scan.relation(), frame.sparkSession.conf
+    relation = scan.relation()
     _require(_class_of(relation.fileFormat()) == _PARQUET)
-    _require(scan.dataFilters().isEmpty() and scan.subqueries().isEmpty())
+    _require(scan.subqueries().isEmpty())
     _require(set(map(str.lower, _strings(relation.options().keys()))) <= _LISTING_OPTIONS)
-    _require(all(str(conf.get(k)).lower() != v for k, v in _SETTINGS_THAT_CHANGE_READING.items()))
-    _require(not cluster.setting("parquet.crypto.factory.class"))
+    _require(not has_reading_settings(cluster))
     _require(all(root.startswith(_SCHEMES) for root in _strings(relation.location().rootPaths())))
     files, folders = _listed(scan, files, cluster)
     if (source := parquet_source(files, Selection(tuple(names)), folders)) is None:
@@ -84,7 +86,16 @@ def _source(frame: DataFrame, files: list[Location], cluster: Cluster) -> Source
     picks = list(map(Pick, names, columns_from_spark(frame.schema.jsonValue())))
     # A schema that the caller or the catalog states may differ from the files'.
     _require(all(stored.get(name) == column.named(name) for name, column in picks))
-    return project(source, picks)
+    return project(source, picks), len(files)
+
+
+def has_reading_settings(cluster: Cluster) -> bool:
+    """Whether the session tells Spark's Parquet reader to do something that ours does not."""
+    conf = cluster.spark.conf
+    return bool(cluster.setting("parquet.crypto.factory.class")) or any(
+        str(conf.get(name)).lower() == value
+        for name, value in _SETTINGS_THAT_CHANGE_READING.items()
+    )
 
 
 def _class_of(thing: Any) -> str:

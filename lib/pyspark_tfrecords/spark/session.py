@@ -16,6 +16,13 @@ from pyspark_tfrecords.tasks import Runner, Threads, progress, usable_cores
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+# For a Spark that we start. ORC's timestamps and legacy calendars follow the JVM's own zone.
+_UTC = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.driver.defaultJavaOptions": "-Duser.timezone=UTC",
+    "spark.executor.defaultJavaOptions": "-Duser.timezone=UTC",
+}
+
 
 def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
@@ -147,6 +154,8 @@ def _start(master: str | None, verbose: bool) -> "SparkSession":
     from pyspark.sql import SparkSession
 
     settings: dict[str, Any] = {} if verbose else {"spark.log.level": "OFF"}
+    if not is_submitted():
+        settings |= _UTC
     if master or not is_submitted():
         settings |= {"spark.app.name": "tfrecords", "spark.ui.showConsoleProgress": "false"}
         settings |= {"spark.master": master} if master else _embedded_settings()

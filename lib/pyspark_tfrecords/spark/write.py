@@ -14,6 +14,7 @@ from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.rejects import Reject
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.plan import Plan, TaskReport
+from pyspark_tfrecords.export.rows import InputSummary
 from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.runner import Batches, run_on
@@ -33,6 +34,7 @@ class FrameRows:
     notes: Sequence[str] = ()
     unexported: Sequence[str] = ()
     rejected: Sequence[Reject] = ()  # before the rows became a DataFrame
+    input: InputSummary = InputSummary("dataframe", "spark")
 
     @property
     def columns(self) -> tuple[Column, ...]:
