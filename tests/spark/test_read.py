@@ -1,3 +1,4 @@
+import datetime as dt
 import gzip
 
 import pyarrow as pa
@@ -76,3 +77,48 @@ def test_one_gzip_shard_is_split_by_block_across_tasks(spark, out, small_blocks,
     frame = tfr.read(spark, out)
     assert frame.rdd.getNumPartitions() == 2
     assert [row.id for row in frame.collect()] == list(range(500))
+
+
+@pytest.mark.parametrize("with_manifest", [True, False])
+def test_a_schema_that_confuses_lists_and_feature_lists_is_an_error(out, read, with_manifest):
+    tfr.write(pa.table({"w": [[[1, 2], [3]]], "v": [[4]]}), out, record_type="SequenceExample")
+    if not with_manifest:
+        (out / "_manifest.json").unlink()
+    with pytest.raises(Exception, match='"w" is a feature list'):
+        read(out, "w array<long>").collect()
+    with pytest.raises(Exception, match='"v" is not a feature list'):
+        read(out, "v array<array<long>>").collect()
+    assert tuple(read(out, "w array<array<int>>, v array<int>").first()) == ([[1, 2], [3]], [4])
+
+
+def test_days_whose_columns_differ_are_read_together(out, read):
+    day, noon = dt.date(2027, 1, 2), dt.datetime(2027, 1, 2, 12)
+    first = {"items": [[{"a": 1}, {"a": 2}]], "gap": pa.nulls(1, pa.string()), "t": [day]}
+    tfr.write(pa.table(first), out / "1")
+    tfr.write(pa.table({"items": [[{"a": 3, "b": "x"}]], "gap": [day], "t": [noon]}), out / "2")
+    expected = [([(1, None), (2, None)], None), ([(3, "x")], day)]
+    assert read(out, features="items,gap").collect() == expected
+    assert read(out, "items array<struct<a: int, b: string>>, gap date").collect() == expected
+    with pytest.raises(Exception, match="dates in some datasets and timestamps in others"):
+        read(out, "t timestamp").collect()
+
+
+def test_a_schema_that_would_misread_what_is_stored_is_an_error(spark, out):
+    columns = {"t": [dt.date(2027, 1, 2)], "s": [{"a": 1}], "p.a": [[1]], "p.b": [[1, 2]]}
+    tfr.write(pa.table(columns), out)
+    for schema in ("t timestamp", "s long", "t struct<a: long>"):
+        with pytest.raises(tfr.SchemaError, match="so it cannot be read as"):
+            tfr.read(spark, out, schema)
+    with pytest.raises(tfr.UsageError, match="holds Example records"):
+        tfr.read(spark, out, "t date", record_type="SequenceExample")
+    with pytest.raises(Exception, match="differ in length within a record"):
+        tfr.read(spark, out, "p array<struct<a: long, b: long>>").collect()
+
+
+def test_tensors_are_no_examples_even_with_a_schema_and_empty_examples_are_rows(tmp_path, read):
+    import tensorflow as tf
+
+    path = write_foreign(tmp_path / "tensors", [tf.io.serialize_tensor([1.0]).numpy()])
+    with pytest.raises(Exception, match="not an Example"):
+        read(path, "a long").collect()
+    assert read(write_foreign(tmp_path / "empty", [b"", b""]), "a long").count() == 2

@@ -142,6 +142,8 @@ def _check_records(data: Iterator[bytes], claim: Claim, found: Finding) -> None:
                 for problem in checker.problems(cells, scanner.keys, run.first):
                     broken.setdefault(problem.feature, problem)
     found.problems += broken.values()
+    if (claim.record_type, survey.record_type) == ("Example", "SequenceExample") and not broken:
+        found.problems.append(Problem("schema", "Example records", "SequenceExample records"))
     found.record_type = claim.record_type or survey.record_type
     try:
         found.features = () if broken else survey.features()

@@ -38,8 +38,8 @@ def show_records(
         if start:
             raise UsageError(f"{dataset.name} has no record {start:,}. Records count from 0.")
         return
+    layout = _layout(dataset, runs, options, trust_manifest=True)
     try:
-        layout = _layout(dataset, runs, options, trust_manifest=True)
         records = list(_records(dataset, runs, layout, options))
     except DataError:  # a record that verification named may not fit its manifest
         layout = _layout(dataset, runs, options, trust_manifest=False)
@@ -77,7 +77,7 @@ def _layout(
     for file, frames in runs:
         with blaming(file):
             seen.append(survey_frames(frames, Scanner(), options.features))
-    return inferred_layout(seen)
+    return inferred_layout(seen, options)
 
 
 def _records(

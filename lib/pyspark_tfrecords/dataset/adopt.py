@@ -7,8 +7,7 @@ from pyspark_tfrecords.dataset.manifest import Block, Shard
 from pyspark_tfrecords.dataset.reader import blaming, compression_of, read_file
 from pyspark_tfrecords.dataset.shard import BLOCK_BYTES, StagedShard
 from pyspark_tfrecords.errors import DataError, UsageError
-from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, Compression
-from pyspark_tfrecords.records.compression import HEADER_BYTES
+from pyspark_tfrecords.options.output import HEADER_BYTES, MAX_SHARD_BYTES, Compression
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.decode import Decoder
 from pyspark_tfrecords.records.features import Layout

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.consistency import check_manifest, check_root
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.output import Compression, RecordType
@@ -143,8 +144,8 @@ def decode_manifest(data: bytes, source: Location) -> Manifest | Root:
                 f"{FORMAT_VERSION}. Upgrade pyspark-tfrecords."
             )
         if header.token is None:
-            return msgspec.json.decode(data, type=Root)
-        return msgspec.json.decode(data, type=Manifest)
+            return check_root(msgspec.json.decode(data, type=Root), data)
+        return check_manifest(msgspec.json.decode(data, type=Manifest))
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise DataError(
             f"{source} is not a sound manifest: {error}. Restore it, or delete it to treat the "

@@ -8,17 +8,19 @@ import msgspec
 
 from pyspark_tfrecords.dataset.blocks import plan_units, read_unit
 from pyspark_tfrecords.dataset.catalog import Dataset, StoredFile
+from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.reader import blaming
-from pyspark_tfrecords.errors import DataError, SchemaError
+from pyspark_tfrecords.errors import DataError, SchemaError, UsageError
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.records.decode import Decoder
 from pyspark_tfrecords.records.features import Feature, Layout
 from pyspark_tfrecords.records.framing import Frames
+from pyspark_tfrecords.records.merging import merge_layouts
 from pyspark_tfrecords.records.scan import Scanner
 from pyspark_tfrecords.records.survey import Survey
 from pyspark_tfrecords.records.tally import Summaries
-from pyspark_tfrecords.records.views import BYTE_ARRAY, flat_layout, merge_features, merge_layouts
+from pyspark_tfrecords.records.views import BYTE_ARRAY, flat_layout, is_named, merge_features
 from pyspark_tfrecords.tasks import Runner, checkpoint, progress
 
 
@@ -37,11 +39,10 @@ def profile(
     dataset: Dataset, options: ReadOptions, runner: Runner, *, statistics: bool = False
 ) -> Profile:
     raw = options.record_type == "ByteArray"
+    stored = stored_layout(dataset, options.record_type, options.features)
     if dataset.is_ours:
-        manifests = dataset.manifests.values()
-        rows = sum(manifest.rows for manifest in manifests)
-        layout = merge_layouts([manifest.layout for manifest in manifests])
-        return Profile(dataset, _raw_layout(rows) if raw else layout, rows)
+        rows = sum(manifest.rows for manifest in dataset.manifests.values())
+        return Profile(dataset, stored or _raw_layout(rows), rows)
     progress.get().stage("survey")
     task = functools.partial(_survey_files, raw, options.features, statistics)
     step = -(-len(dataset.files) // (4 * runner.slots))
@@ -49,10 +50,36 @@ def profile(
     found = runner.map(task, groups)
     counts = [count for counts, _ in found for count in counts]
     files = [replace(file, rows=rows) for file, rows in zip(dataset.files, counts, strict=True)]
-    layout = _raw_layout(sum(counts)) if raw else inferred_layout([seen for _, seen in found])
+    seen = [features for _, features in found]
+    layout = _raw_layout(sum(counts)) if raw else inferred_layout(seen, options)
     if not layout.features and not sum(counts):
         raise DataError(f"{dataset.name} holds no records, so it has no features to read.")
     return Profile(replace(dataset, files=files), layout, sum(counts))
+
+
+def stored_layout(
+    dataset: Dataset, record_type: RecordType | None, names: Sequence[str]
+) -> Layout | None:
+    """The layout that the manifests give together; None without any, or for plain bytes."""
+    if record_type == "ByteArray" or not dataset.manifests:
+        return None
+    layout = merge_layouts(list(map(_layout_of, dataset.manifests.values())), names)
+    check_record_type(dataset.name, layout.record_type, record_type)
+    return layout
+
+
+def _layout_of(manifest: Manifest) -> Layout:
+    """The counts of a partition that is being deleted are not its own."""
+    if manifest.shards:
+        return manifest.layout
+    unseen = (Feature(f.name, f.kind, f.shape, f.column) for f in manifest.features)
+    return replace(manifest.layout, features=tuple(unseen))
+
+
+def check_record_type(name: str, stored: RecordType, asked: RecordType | None) -> None:
+    """Refuse to read the records at `name` as what they are not. Any can be read as bytes."""
+    if asked not in (None, "ByteArray", stored):
+        raise UsageError(f"{name} holds {stored} records, not {asked}. Leave record_type out.")
 
 
 def _raw_layout(rows: int) -> Layout:
@@ -61,17 +88,19 @@ def _raw_layout(rows: int) -> Layout:
     return replace(BYTE_ARRAY, features=(seen,))
 
 
-def inferred_layout(groups: Sequence[Sequence[Feature]]) -> Layout:
+def inferred_layout(groups: Sequence[Sequence[Feature]], options: ReadOptions) -> Layout:
     """A feature is a scalar only if it never has any other length than one."""
     features = [
         msgspec.structs.replace(f, shape="scalar")
         if (f.shape, f.min_length, f.max_length) == ("list", 1, 1)
         else f
-        for f in sorted(merge_features(groups), key=lambda feature: feature.name)
+        for f in sorted(merge_features(groups, options.features), key=lambda feature: feature.name)
     ]
-    has_sequences = any(feature.shape == "sequence" for feature in features)
-    record_type: RecordType = "SequenceExample" if has_sequences else "Example"
-    return flat_layout(record_type, features)
+    if any(feature.shape == "sequence" for feature in features):
+        check_record_type("the input", "SequenceExample", options.record_type)
+        return flat_layout("SequenceExample", features)
+    # A SequenceExample with no feature lists has the same bytes as an Example.
+    return flat_layout(options.record_type or "Example", features)
 
 
 def _survey_files(
@@ -87,7 +116,7 @@ def _survey_files(
             try:
                 with blaming(file.location):
                     seen = () if raw else survey_frames(frames, scanner, names, statistics)
-                features = merge_features([features, seen])
+                features = merge_features([features, seen], names)
             except SchemaError as error:
                 raise SchemaError(f"{file.location}: {error}") from None
         counts.append(rows)
@@ -103,7 +132,8 @@ def survey_frames(
     features = survey.features(names)
     if not statistics:
         return features
-    decoder, summaries = Decoder(flat_layout(survey.record_type, features)), Summaries(features)
+    wanted = [feature for feature in features if is_named(feature, names)]
+    decoder, summaries = Decoder(flat_layout(survey.record_type, wanted)), Summaries(wanted)
     for run in decoder.runs([frames]):
         summaries.add(decoder.decode(run))
-    return summaries.onto(features)
+    return [*summaries.onto(wanted), *(f for f in features if not is_named(f, names))]

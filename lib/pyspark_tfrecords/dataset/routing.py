@@ -10,14 +10,13 @@ import pyarrow.compute as pc
 from pyspark_tfrecords.dataset.manifest import SplitRule
 from pyspark_tfrecords.dataset.partitions import folder_name
 from pyspark_tfrecords.errors import DataError, SchemaError
-from pyspark_tfrecords.records.arrays import numbers
-from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, Column
+from pyspark_tfrecords.records.arrays import numbers, without_views
+from pyspark_tfrecords.records.columns import FLOATS, PARTITION_TYPES, Column
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.framing import Frames
 from pyspark_tfrecords.records.xxh64 import SPARK_SEED, hash_records, hash_strings
 
-_PARTITION_TYPES = (*INTEGERS, "string", "date", "bool", "null")
-_KEY_TYPES = (*_PARTITION_TYPES, *FLOATS, "binary", "decimal")
+_KEY_TYPES = (*PARTITION_TYPES, *FLOATS, "binary", "decimal")
 _LONGEST_NAME = 255
 
 
@@ -28,7 +27,7 @@ class Routing:
     key_columns: tuple[Column, ...] = ()  # those of `split.by`
 
     def __post_init__(self) -> None:
-        for column in (c for c in self.partition_columns if c.type not in _PARTITION_TYPES):
+        for column in (c for c in self.partition_columns if c.type not in PARTITION_TYPES):
             raise _unfit(column, "name a folder")
         for column in (c for c in self.key_columns if c.type not in _KEY_TYPES or c.scale):
             raise _unfit(column, "be a key")
@@ -66,6 +65,7 @@ def _unfit(column: Column, purpose: str) -> SchemaError:
 
 
 def _decoded(array: pa.Array) -> pa.Array:
+    array = without_views(array)
     array = array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
     return array.cast(pa.string()) if isinstance(array, pa.NullArray) else array
 

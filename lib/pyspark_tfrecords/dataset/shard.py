@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Block, Shard
-from pyspark_tfrecords.options.output import MAX_SHARD_BYTES, WriteOptions
-from pyspark_tfrecords.records.compression import HEADER_BYTES, Compressor
+from pyspark_tfrecords.options.output import HEADER_BYTES, MAX_SHARD_BYTES, WriteOptions
+from pyspark_tfrecords.records.columns import Path
+from pyspark_tfrecords.records.compression import Compressor
 from pyspark_tfrecords.records.crc import crc32c
 from pyspark_tfrecords.records.features import Feature, Layout
-from pyspark_tfrecords.records.flatten import FlatBatch, Path
+from pyspark_tfrecords.records.flatten import FlatBatch
 from pyspark_tfrecords.records.framing import Frames, fingerprint
+from pyspark_tfrecords.records.rounding import Rounding
 from pyspark_tfrecords.records.tally import Tally
 from pyspark_tfrecords.records.values import Digest
 
@@ -34,6 +36,7 @@ class StagedShard:
     fingerprint: int  # of its records
     partition: str = ""
     split: str = ""
+    rounding: Rounding = field(default_factory=Rounding)  # in the batches that its rows came in
 
 
 class ShardWriter:
@@ -47,6 +50,7 @@ class ShardWriter:
         self._tally = Tally(layout.features)
         self._digests = [Digest() for _ in layout.features]
         self._vector_sizes: dict[Path, int] = {}
+        self._rounding = Rounding()
         self.stored_bytes = self.uncompressed_bytes = 0
 
     def write(self, flat: FlatBatch, frames: Frames) -> None:
@@ -55,6 +59,7 @@ class ShardWriter:
             digest.add(values)
         for path, size in flat.vector_sizes.items():
             self._vector_sizes[path] = max(size, self._vector_sizes.get(path, 0))
+        self._rounding += flat.rounding
         while len(frames):
             if self._block_bytes >= BLOCK_BYTES:
                 self._end_block(self._compressor.end_block())
@@ -99,7 +104,13 @@ class ShardWriter:
         features = self._tally.features()
         digests = tuple(digest.hexdigest() for digest in self._digests)
         return StagedShard(
-            self._location, shard, features, digests, self._vector_sizes, self._fingerprint
+            self._location,
+            shard,
+            features,
+            digests,
+            self._vector_sizes,
+            self._fingerprint,
+            rounding=self._rounding,
         )
 
     def discard(self) -> None:

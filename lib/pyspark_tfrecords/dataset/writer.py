@@ -14,6 +14,7 @@ from pyspark_tfrecords.dataset.routing import Routing
 from pyspark_tfrecords.dataset.shard import RollingWriter, StagedShard
 from pyspark_tfrecords.dataset.spill import Spill
 from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.records.arrays import without_views
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.encode import Encoder
 from pyspark_tfrecords.records.features import Layout
@@ -91,6 +92,7 @@ class TaskWriter:
                 flat = flatten(piece, self._layout)
                 return piece, flat, self._encoder.encode(flat)
             except BadRowsError as bad:
+                piece = without_views(piece)
                 for row in bad.rows.tolist():
                     place = rejects.place_of(int(numbers[row]))
                     rejects.add(place, bad.explain(piece, row), show_row(piece, row))
@@ -105,7 +107,7 @@ class TaskWriter:
         if len(admitted) < len(partitions):
             waiting = np.flatnonzero(~np.isin(places, admitted))
             self._spill = self._spill or Spill()
-            self._spill.add(piece.take(waiting), places[waiting], partitions)
+            self._spill.add(without_views(piece).take(waiting), places[waiting], partitions)
         for place in admitted:
             for number, split in enumerate(splits):
                 rows = np.flatnonzero((places == place) & (split_places == number))

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark_tfrecords.dataset.rejects import Rejects
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.source import Part, Source, share_out
+from pyspark_tfrecords.records.arrays import without_views
 from pyspark_tfrecords.records.columns import columns_of
 
 _TAKEN_BYTES = 16 << 20
@@ -25,18 +26,14 @@ def memory_source(data: Any, shuffle_seed: int | None) -> Source:
     if isinstance(data, pa.Table):
         return _table_source(data, shuffle_seed)
     if hasattr(data, "__arrow_c_stream__"):
-        batches = (
-            data
-            if isinstance(data, pa.RecordBatchReader)
-            else pa.RecordBatchReader.from_stream(data)
-        )
+        batches = data if isinstance(data, pa.RecordBatchReader) else _open_stream(data)
         schema = batches.schema
     else:
         rest = iter(data) if isinstance(data, Iterable) else iter(())
         if not isinstance(first := next(rest, None), pa.RecordBatch):
             raise UsageError(
-                f"cannot write a {type(data).__name__}. Give a Spark or pandas DataFrame, an Arrow "
-                "table, or one or more Arrow record batches."
+                f"cannot write a {type(data).__name__}. Give a Spark, pandas or Polars DataFrame, "
+                "an Arrow table, or one or more Arrow record batches."
             )
         batches, schema = itertools.chain([first], rest), first.schema
     if shuffle_seed is not None:
@@ -44,11 +41,21 @@ def memory_source(data: Any, shuffle_seed: int | None) -> Source:
     return _stream_source(schema, batches)
 
 
+def _open_stream(data: Any) -> pa.RecordBatchReader:
+    try:
+        return pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"Arrow cannot take this {type(data).__name__} as a table: {error}. Give a frame whose "
+            "columns have Arrow's own types; in Polars, cast Int128 to Int64 or String."
+        ) from None
+
+
 def _table_source(table: pa.Table, shuffle_seed: int | None) -> Source:
     order = None
     if shuffle_seed is not None:
         order = np.random.default_rng(shuffle_seed).permutation(table.num_rows)
-        table = table.combine_chunks()
+        table = without_views(table).combine_chunks()
     step = max(1, _TAKEN_BYTES * table.num_rows // max(table.nbytes, 1))
 
     def read(start: int, stop: int, _: Rejects) -> Iterator[pa.RecordBatch]:

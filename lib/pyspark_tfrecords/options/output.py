@@ -26,6 +26,7 @@ Depth = Literal["full", "sample", "none"]
 
 MAX_SHARD_BYTES = 4 << 30
 DEFAULT_SHARD_BYTES = 128 << 20
+HEADER_BYTES = {"gzip": 10, "zlib": 2, "none": 0}  # before the first block of a shard
 MAX_SPLITS = 20
 MAX_SHARDS = 100_000
 MAX_BAD_ROWS = 100_000  # they pass through the driver
@@ -69,6 +70,18 @@ def _shares(value: Any) -> dict[str, float]:
     ):
         raise ValueError(f"Give up to {MAX_SPLITS} shares that add up to 1, as train=0.9,eval=0.1.")
     return shares
+
+
+def _fills(value: Any) -> dict[str, Any]:
+    """From a dict, or from "a=0,b=x" once or several times. A comma in a value stays there."""
+    if isinstance(value, Mapping):
+        return {str(name): fill for name, fill in value.items()}
+    texts = [value] if isinstance(value, str) else value
+    pairs = [pair.partition("=") for text in texts for pair in re.split(r",(?=[^,=]*=)", text)]
+    fills = {name.strip(): fill for name, equals, fill in pairs if equals}
+    if len(fills) < len(pairs):
+        raise ValueError("Give one value for each name, as in items.price=0,tags=none.")
+    return fills
 
 
 def _limit(value: Any) -> float:
@@ -127,6 +140,14 @@ class _Writing(Options):
         None,
         Value("A:B,...|none", _pairs),
         "Lists that must be equally long in each row (index:value, where both exist).",
+    )
+    fill_nulls: Mapping[str, Any] | None = option(
+        None,
+        Value("NAME=VALUE,...", _fills, repeats=True),
+        "Write this value for each null inside an array or map: items.price=0.",
+    )
+    allow_rounding: tuple[str, ...] = option(
+        (), NAMES, "Doubles, decimals or vectors whose whole numbers float32 may change."
     )
     allow_empty: bool = option(False, FLAG, "Publish a dataset even if there are no rows.")
     max_bad_rows: int = option(

@@ -59,7 +59,7 @@ class PickOptions(Options):
 class ReadOptions(PickOptions):
     features: tuple[str, ...] = option((), NAMES, "Only these features or columns.")
     record_type: RecordType | None = option(
-        None, choice(RecordType), "ByteArray gives each record's bytes, whatever they are."
+        None, choice(RecordType), "What the records must be. ByteArray gives the bytes of any."
     )
 
 
@@ -86,8 +86,9 @@ class StreamOptions(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.shuffle_buffer and not self.shuffle:
-            raise UsageError("shuffle_buffer has no effect without shuffle=True.")
+        for name in ("shuffle_buffer", "seed"):
+            if getattr(self, name) is not None and not self.shuffle:
+                raise UsageError(f"{name} has no effect without shuffle=True.")
         if self.drop_remainder and not self.batch_size:
             raise UsageError("drop_remainder needs a batch_size.")
 
@@ -103,8 +104,11 @@ class LoadOptions(StreamOptions, SpecOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.spec is not None and (self.features or self.defaults or self.lists != "ragged"):
-            raise UsageError("a spec of your own replaces features, lists and defaults.")
+        replaced = self.features or self.defaults or self.lists != "ragged" or self.record_type
+        if self.spec is not None and replaced:
+            raise UsageError(
+                "a spec of your own replaces features, lists, defaults and record_type."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,3 +130,8 @@ class VerifyOptions(PickOptions):
 @dataclass(frozen=True, kw_only=True)
 class DiffOptions(Thresholds, ReadOptions):
     exact: bool = option(False, FLAG, "Pass only if both hold the same rows, in any order.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in (name for name in self.changed() if self.exact and hasattr(Thresholds, name)):
+            raise UsageError(f"{name} has no effect with exact, which allows no change at all.")

@@ -13,6 +13,7 @@ _DTYPES = {
     pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
     for dtype in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
+_INSTEAD_OF_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def is_number(arrow: pa.DataType) -> bool:
@@ -72,9 +73,45 @@ def present(array: pa.Array) -> tuple[Counts, pa.Array]:
     _find_present(validity(array).view(np.uint8), lengths, places)
     if is_number(array.type):
         return lengths, arrow_array(numbers(array)[places[:-1]])
-    if array.type in (pa.string_view(), pa.binary_view()):  # which Arrow cannot take from
-        array = array.cast(pa.large_binary())
-    return lengths, array.take(arrow_array(places[:-1]))
+    return lengths, without_views(array).take(arrow_array(places[:-1]))
+
+
+def spread(values: NDArray[Any], valid: NDArray[np.bool_], fill: Any = 0) -> NDArray[Any]:
+    """The values at the valid places, and `fill` at the others."""
+    result = np.full(len(valid), fill, values.dtype)
+    result[valid] = values
+    return result
+
+
+def without_views(data: Any) -> Any:
+    """An array, batch or table with no `string_view` or `binary_view`, which Arrow cannot take."""
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        plain = _without_views(data.type)
+        return data if plain == data.type else data.cast(plain)
+    if all(_without_views(arrow) == arrow for arrow in data.schema.types):
+        return data
+    return data.from_arrays(list(map(without_views, data.columns)), data.schema.names)
+
+
+def _without_views(arrow: pa.DataType) -> pa.DataType:
+    if isinstance(arrow, pa.BaseExtensionType):
+        plain = _without_views(arrow.storage_type)
+        return arrow if plain == arrow.storage_type else plain
+    if isinstance(arrow, pa.DictionaryType):
+        return pa.dictionary(arrow.index_type, _without_views(arrow.value_type), arrow.ordered)
+    if not arrow.num_fields:
+        return _INSTEAD_OF_VIEWS.get(arrow.id, arrow)
+    parts = (arrow.field(position) for position in range(arrow.num_fields))
+    fields = [part.with_type(_without_views(part.type)) for part in parts]
+    if isinstance(arrow, pa.StructType):
+        return pa.struct(fields)
+    if isinstance(arrow, pa.MapType):
+        return pa.map_(*fields[0].type, arrow.keys_sorted)
+    if isinstance(arrow, pa.FixedSizeListType):
+        return pa.list_(fields[0], arrow.list_size)
+    if isinstance(arrow, pa.ListType | pa.LargeListType):
+        return (pa.list_ if isinstance(arrow, pa.ListType) else pa.large_list)(fields[0])
+    return arrow  # taking from a list view leaves its items alone
 
 
 @kernel

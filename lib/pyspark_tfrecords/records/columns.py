@@ -1,5 +1,6 @@
 """Column types as the manifest stores them, free of any engine, and their Arrow counterparts."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,13 @@ import pyarrow as pa
 
 from pyspark_tfrecords.errors import SchemaError
 
+Path = tuple[str, ...]  # a column's name, then those of struct fields and map parts inside it
+
 MAX_DEPTH = 32
 VECTORS = ("vector", "mllib_vector")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 FLOATS = ("float16", "float32", "float64")
+PARTITION_TYPES = (*INTEGERS, "string", "date", "bool", "null")
 
 _ARROW_TYPES: dict[str, Any] = {
     **{name: pa.type_for_alias(name) for name in (*INTEGERS, *FLOATS, "bool", "null")},
@@ -69,6 +73,20 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 VECTOR_VALUES = Column("", "array", (Column("element", "float64"),))
+
+
+def leaves_of(column: Column, path: Path = ()) -> Iterator[tuple[Path, Column]]:
+    """The parts of a column that have no children. `path` is its own, if it lies in another."""
+    path = path or (column.name,)
+    if not column.children and column.type != "struct":
+        yield path, column
+    for child in column.children:
+        yield from leaves_of(child, path if column.type == "array" else (*path, child.name))
+
+
+def sql_name(name: str) -> str:
+    """The name as Spark's SQL must spell it."""
+    return name if re.fullmatch(r"[A-Za-z_]\w*", name, re.A) else f"`{name.replace('`', '``')}`"
 
 
 def check_depth(name: str, depth: int) -> None:

@@ -27,6 +27,7 @@ Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=T
 Counts = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C", readonly=True)]
 Ints = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "C", readonly=True)]
 Floats = Annotated[NDArray[np.float32], types.Array(types.float32, 1, "C", readonly=True)]
+Doubles = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
 OutBytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
 OutCounts = Annotated[NDArray[np.int32], types.int32[::1]]
 OutInts = Annotated[NDArray[np.int64], types.int64[::1]]

@@ -14,7 +14,6 @@ from pyspark_tfrecords.options.output import Compression, Level
 from pyspark_tfrecords.records.framing import DamagedError, starts_with_frame
 
 CHUNK_BYTES = 1 << 20
-HEADER_BYTES = {"gzip": 10, "zlib": 2, "none": 0}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _INFLATE_FLAGS = {"gzip": igzip_lib.DECOMP_GZIP, "zlib": igzip_lib.DECOMP_ZLIB}
 _LEVELS: dict[Level, tuple[Any, dict[str, int]]] = {

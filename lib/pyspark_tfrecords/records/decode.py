@@ -31,6 +31,7 @@ from pyspark_tfrecords.records.scan import (
     STOP,
     UNSIGNED,
     Cells,
+    Key,
     Scanner,
     holds_values,
     survey_feature,
@@ -70,22 +71,28 @@ class MisfitError(DamagedError):
 
 
 class Decoder:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, is_stated: bool = False) -> None:
+        """With `is_stated`, the layout is a user's, who may confuse lists and feature lists."""
         self._record_type, self._features = layout.record_type, layout.features
-        self._scanner = Scanner(map(key_of, layout.features))
+        keys = list(map(key_of, layout.features))
+        namesakes = [Key(key.name, not key.is_sequence) for key in keys if is_stated]
+        self._scanner = Scanner(keys + namesakes)
         self._kinds = np.array([KIND_CODES[f.kind] for f in layout.features], np.int32)
         self._is_sequence = np.array([f.shape == "sequence" for f in layout.features], np.int32)
         self._is_scalar = np.array([f.shape == "scalar" for f in layout.features], np.int32)
 
     def runs(self, stream: Iterable[Frames]) -> Iterator[Frames]:
         """The same records, in runs that are small enough to decode at once."""
-        step = most_rows(len(self._features))
+        step = most_rows(len(self._scanner.keys))
         return (f.slice(start, start + step) for f in stream for start in range(0, len(f), step))
 
     def decode(self, frames: Frames) -> list[Values]:
         if self._record_type == "ByteArray":
             return [_record_bytes(frames)] * len(self._features)
-        cells = self._scanner.cells(frames)
+        found = self._scanner.cells(frames)
+        cells, namesakes = found[: len(self._features)], found[len(self._features) :]
+        if len(namesakes):
+            self._check_sections(cells, namesakes, frames.first)
         lengths = np.empty(cells.shape[:2], np.int32)
         needs = np.zeros((_POOLS, len(cells)), np.int64)
         flags = self._kinds, self._is_sequence
@@ -100,6 +107,16 @@ class Decoder:
         ends = starts.copy()
         _fill(frames.data, cells, *flags, text, sizes, floats.view(np.uint8), ints, steps, ends)
         return list(self._share_out(lengths, (text, sizes, floats, ints, steps), starts, ends))
+
+    def _check_sections(self, cells: Cells, namesakes: Cells, first: int) -> None:
+        missed = (cells[:, :, LENGTH] == ABSENT) & (namesakes[:, :, LENGTH] != ABSENT)
+        if missed.any():
+            record, position = np.argwhere(missed.T)[0].tolist()
+            feature = self._features[position]
+            cause = "is a feature list, which only an array of arrays can hold"
+            if feature.shape == "sequence":
+                cause = "is not a feature list, so it cannot be read as an array of arrays"
+            raise MisfitError(f'feature "{feature.name}" {cause}', first + record)
 
     def _share_out(
         self, lengths: CountTable, pools: Sequence[NDArray[Any]], starts: IntTable, ends: IntTable
@@ -148,7 +165,7 @@ def _count(
 ) -> tuple[int, int]:
     """Size the pools; for text, generously. Returns the first misfit's feature and record, or -1.
 
-    A scalar with an empty list counts as absent.
+    A scalar with an empty list counts as absent, and the kind of an empty list does not matter.
     """
     for feature in range(len(cells)):
         values = span = steps = 0
@@ -157,7 +174,8 @@ def _count(
             lengths[feature, record] = ABSENT if is_scalar[feature] and not length else length
             if length <= 0:
                 continue
-            if (kind != kinds[feature] and kind != NO_KIND) or (is_scalar[feature] and length > 1):
+            is_other = kind != kinds[feature] and kind != NO_KIND
+            if (is_other and not is_sequence[feature]) or (is_scalar[feature] and length > 1):
                 return feature, record
             at, end = (
                 cells[feature, record, START] & UNSIGNED,
@@ -171,7 +189,10 @@ def _count(
             while at < end:
                 tag, start, at = get_field(data, at, end)
                 if tag == FIELD_1:
-                    values += survey_feature(data, start, at)[1]
+                    count = survey_feature(data, start, at)[1]
+                    if is_other and count:
+                        return feature, record
+                    values += count
         needs[kinds[feature], feature], needs[_STEPS, feature] = values, steps
         needs[_TEXT, feature] = span if kinds[feature] == BYTES else 0
     return -1, -1

@@ -1,8 +1,8 @@
 """The type table: which features a set of columns becomes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from pyspark_tfrecords.errors import SchemaError, UsageError, suggest
 from pyspark_tfrecords.options.output import RecordType, WriteOptions
-from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, VECTORS, Column
+from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, VECTORS, Column, Path, leaves_of
+from pyspark_tfrecords.records.fills import Fill, plan_fills
 from pyspark_tfrecords.records.statistics import Statistics
 
 Kind = Literal["int64", "float", "bytes"]
@@ -47,6 +48,8 @@ class Layout:
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
     equal_lengths: tuple[tuple[int, int], ...] = ()  # positions in `features`
+    fills: Mapping[Path, Fill] = field(default_factory=dict)  # for nulls inside arrays and maps
+    may_round: frozenset[Path] = frozenset()  # where float32 may change whole numbers
 
 
 def kind_of(column: Column) -> Kind | None:
@@ -66,7 +69,7 @@ def mark_sparse(columns: Sequence[Column], names: Sequence[str]) -> tuple[Column
 
 def plan_layout(columns: tuple[Column, ...], options: WriteOptions) -> Layout:
     """Map columns to features, reporting everything that stands in the way at once."""
-    found = [item for column in columns for item in _features(column, (column.name,), 0)]
+    found = [item for column in columns for item in features_of(column)]
     features = _shorten_sparse_names(columns, [f for f in found if isinstance(f, Feature)])
     problems = [problem for problem in found if isinstance(problem, str)]
     problems += _clashes(columns, features)
@@ -79,7 +82,31 @@ def plan_layout(columns: tuple[Column, ...], options: WriteOptions) -> Layout:
         lines = list(dict.fromkeys(problems))
         heading = [f"{len(lines)} problems with the columns:"] if len(lines) > 1 else []
         raise SchemaError("\n  ".join(heading + lines))
-    return Layout(options.record_type, columns, features, _pairs(features, options.equal_lengths))
+    lists = {feature.name: feature.column for feature in features if feature.shape != "scalar"}
+    return Layout(
+        options.record_type,
+        columns,
+        features,
+        _pairs(features, options.equal_lengths),
+        plan_fills(options.fill_nulls, columns, lists) if options.fill_nulls else {},
+        _may_round(columns, options.allow_rounding) if options.allow_rounding else frozenset(),
+    )
+
+
+def _may_round(columns: Sequence[Column], names: Sequence[str]) -> frozenset[Path]:
+    """A column's name stands for all that is inside it."""
+    paths = [path for column in columns for path, _ in leaves_of(column)]
+    known = dict.fromkeys(name for path in paths for name in (path[0], ".".join(path)))
+    for name in (name for name in names if name not in known):
+        raise UsageError(
+            f'allow_rounding names "{name}", which is no column. {suggest(name, known)}'
+        )
+    return frozenset(path for path in paths if path[0] in names or ".".join(path) in names)
+
+
+def features_of(column: Column) -> Iterator[Feature | str]:
+    """The features of a column, or why there can be none."""
+    return _features(column, (column.name,), 0)
 
 
 def _features(column: Column, path: tuple[str, ...], rank: int) -> Iterator[Feature | str]:

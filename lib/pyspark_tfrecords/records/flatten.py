@@ -2,7 +2,7 @@
 
 import json
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,14 +12,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.records import vectors
-from pyspark_tfrecords.records.arrays import numbers, present, validity
-from pyspark_tfrecords.records.columns import VECTOR_VALUES, VECTORS, Column, arrow_parts, to_arrow
+from pyspark_tfrecords.records.arrays import numbers, present, spread, validity, without_views
+from pyspark_tfrecords.records.columns import (
+    VECTOR_VALUES,
+    VECTORS,
+    Column,
+    arrow_parts,
+    leaves_of,
+    sql_name,
+    to_arrow,
+)
+from pyspark_tfrecords.records.columns import Path as Path
 from pyspark_tfrecords.records.compiled import Counts, CountTable
 from pyspark_tfrecords.records.features import Layout
+from pyspark_tfrecords.records.fills import Fill, fill_advice
 from pyspark_tfrecords.records.leaves import BadValuesError, convert, refuse
+from pyspark_tfrecords.records.rounding import Rounding
 from pyspark_tfrecords.records.values import ABSENT, NO_COUNTS, Values, offsets_of
 
-Path = tuple[str, ...]
 _LONGS = Column("", "array", (Column("element", "int64"),))
 _LARGEST_SHOWN = 1 << 20
 _brief = reprlib.Repr()
@@ -63,61 +73,105 @@ class FlatBatch:
     values: list[Values] = field(default_factory=list)  # in the order of the layout's features
     vector_sizes: dict[Path, int] = field(default_factory=dict)
     lengths: CountTable = field(init=False)  # all `values[i].lengths`, stacked
+    rounding: Rounding = field(default_factory=Rounding)
 
 
 def flatten(batch: pa.RecordBatch, layout: Layout) -> FlatBatch:
     flat = FlatBatch()
+    walker = _Walker(flat, layout.fills)
     arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
     for column in layout.columns:
-        flat.values += _walk(column, arrays[column.name], (column.name,), (), flat)
+        flat.values += walker.walk(column, arrays[column.name], (column.name,), ())
     flat.lengths = np.stack([values.lengths for values in flat.values])
     _check_rows(flat, layout)
     return flat
 
 
-def _walk(
-    column: Column, array: pa.Array, path: Path, levels: tuple[Counts, ...], flat: FlatBatch
-) -> Iterator[Values]:
-    """`levels` holds the lengths of the lists that `array` lies in, outermost first."""
-    array = _plain(array, column)
-    try:
-        if levels and array.null_count:
-            problem = "holds a null inside an array; TFRecord lists cannot"
-            remedy = f"Remove them with array_compact({path[0]}), or fill them in."
-            refuse(~validity(array), problem, remedy)
-        if column.children or column.type == "struct":
-            yield from _walk_children(column, array, path, levels, flat)
-        elif column.type in VECTORS:
-            flat.vector_sizes[path] = int(vectors.vector_sizes(array).max(initial=0))
-            if column.sparse:
-                indices, values = vectors.to_sparse(array)
-                yield from _walk(_LONGS, indices, path, levels, flat)
-            else:
-                values = vectors.to_dense(array, path[0])
-            yield from _walk(VECTOR_VALUES, values, path, levels, flat)
-        elif column.type != "null" or levels:
-            yield _leaf(array, levels)
-    except BadValuesError as bad:
-        rows = bad.positions
-        for lengths in reversed(levels):
-            rows = np.searchsorted(offsets_of(lengths), rows, side="right") - 1
-        problem = f'column "{".".join(path)}" {bad.problem}'
-        raise BadRowsError(np.unique(rows), path[:1], problem, bad.remedy) from None
+@dataclass(frozen=True)
+class _Walker:
+    """Walks down columns to their features' values, noting in `flat` what it sees on the way."""
 
+    flat: FlatBatch
+    fills: Mapping[Path, Fill]
 
-def _walk_children(
-    column: Column, array: pa.Array, path: Path, levels: tuple[Counts, ...], flat: FlatBatch
-) -> Iterator[Values]:
-    if column.type != "struct":
-        array = as_list(array)
-        levels, array = (*levels, _list_lengths(array)), array.flatten()
-    if column.type == "array":
-        yield from _walk(column.children[0], array, path, levels, flat)
-        return
-    names = ("key", "value") if column.type == "map" else (part.name for part in array.type)
-    arrays = dict(zip(names, array.flatten(), strict=True))
-    for child in column.children:
-        yield from _walk(child, arrays[child.name], (*path, child.name), levels, flat)
+    def walk(
+        self, column: Column, array: pa.Array, path: Path, levels: tuple[Counts, ...]
+    ) -> Iterator[Values]:
+        """`levels` holds the lengths of the lists that `array` lies in, outermost first."""
+        array = _plain(array, column)
+        try:
+            if levels and array.null_count:
+                self._check_filled(column, array, path, len(levels))
+            if column.children or column.type == "struct":
+                yield from self._walk_children(column, array, path, levels)
+            elif column.type in VECTORS:
+                self.flat.vector_sizes[path] = int(vectors.vector_sizes(array).max(initial=0))
+                if column.sparse:
+                    indices, values = vectors.to_sparse(array)
+                    yield from self.walk(_LONGS, indices, path, levels)
+                else:
+                    values = vectors.to_dense(array, path[0])
+                yield from self.walk(VECTOR_VALUES, values, path, levels)
+            elif column.type != "null" or levels:
+                yield self._leaf(column, array, path, levels)
+        except BadValuesError as bad:
+            rows = bad.positions
+            for lengths in reversed(levels):
+                rows = np.searchsorted(offsets_of(lengths), rows, side="right") - 1
+            problem = f'column "{".".join(path)}" {bad.problem}'
+            raise BadRowsError(np.unique(rows), path[:1], problem, bad.remedy) from None
+
+    def _check_filled(self, column: Column, array: pa.Array, path: Path, depth: int) -> None:
+        if all(leaf in self.fills for leaf, _ in leaves_of(column, path)):
+            return
+        remedy = fill_advice(column, path)
+        if len(path) == depth == 1:
+            remedy += f" Or remove them with array_compact({sql_name(path[0])})."
+        refuse(~validity(array), "holds a null inside an array; TFRecord lists cannot", remedy)
+
+    def _walk_children(
+        self, column: Column, array: pa.Array, path: Path, levels: tuple[Counts, ...]
+    ) -> Iterator[Values]:
+        if column.type != "struct":
+            array = as_list(array)
+            # Inside another list, a null one has got this far only to be filled: it is empty.
+            lengths = _list_lengths(array, null=0 if levels else ABSENT)
+            levels, array = (*levels, lengths), array.flatten()
+        if column.type == "array":
+            yield from self.walk(column.children[0], array, path, levels)
+            return
+        names = ("key", "value") if column.type == "map" else (part.name for part in array.type)
+        arrays = dict(zip(names, array.flatten(), strict=True))
+        for child in column.children:
+            yield from self.walk(child, arrays[child.name], (*path, child.name), levels)
+
+    def _leaf(
+        self, column: Column, array: pa.Array, path: Path, levels: tuple[Counts, ...]
+    ) -> Values:
+        if not levels:
+            lengths, items = present(array)
+            return Values(lengths, *self._convert(column, items, path, array))
+        steps = levels[1] if len(levels) > 1 else NO_COUNTS
+        if not array.null_count:
+            return Values(levels[0], *self._convert(column, array, path, array), steps)
+        if isinstance(fill := self.fills[path], bytes):
+            return Values(levels[0], *convert(array.cast(pa.large_binary()).fill_null(fill)), steps)
+        data, _ = self._convert(column, present(array)[1], path, array)
+        return Values(levels[0], spread(data, validity(array), fill), NO_COUNTS, steps)
+
+    def _convert(
+        self, column: Column, items: pa.Array, path: Path, whole: pa.Array
+    ) -> tuple[NDArray[Any], Counts]:
+        """`items` is `whole` without its nulls."""
+        try:
+            data, sizes = convert(items)
+        except BadValuesError as bad:
+            bad.positions = np.flatnonzero(validity(whole))[bad.positions]
+            raise
+        # By the column's type: text readers hand over doubles for one that is pinned to float.
+        if column.type == "float64" or column.scale:
+            self.flat.rounding.note(path, items, data)
+        return data, sizes
 
 
 def as_list(array: pa.Array) -> pa.Array:
@@ -131,7 +185,7 @@ def _plain(array: pa.Array, column: Column) -> pa.Array:
     if isinstance(array, pa.ExtensionArray):
         return _plain(array.storage, column)
     if isinstance(array, pa.DictionaryArray):
-        entries = array.dictionary
+        entries = without_views(array.dictionary)
         if column.type in ("string", "binary"):  # decoded, the text may need 64-bit offsets
             entries = entries.cast(pa.large_binary())
         return _plain(entries.take(array.indices), column)
@@ -140,24 +194,13 @@ def _plain(array: pa.Array, column: Column) -> pa.Array:
     return array
 
 
-def _list_lengths(array: pa.Array) -> Counts:
+def _list_lengths(array: pa.Array, null: int) -> Counts:
     lengths = numbers(pc.list_value_length(array))
     if array.null_count:
-        lengths = np.where(validity(array), lengths, ABSENT)
+        lengths = np.where(validity(array), lengths, null)
     if lengths.dtype != np.int32:
         refuse(lengths >= 2**31, "holds a list over the record limit of 2 GiB", "Split the row.")
     return lengths.astype(np.int32, copy=False)
-
-
-def _leaf(array: pa.Array, levels: tuple[Counts, ...]) -> Values:
-    if levels:
-        return Values(levels[0], *convert(array), levels[1] if len(levels) > 1 else NO_COUNTS)
-    lengths, items = present(array)
-    try:
-        return Values(lengths, *convert(items))
-    except BadValuesError as bad:
-        bad.positions = np.flatnonzero(lengths != ABSENT)[bad.positions]
-        raise
 
 
 def _check_rows(flat: FlatBatch, layout: Layout) -> None:

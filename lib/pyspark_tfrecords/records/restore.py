@@ -5,12 +5,10 @@ Records do not say whether a struct was null or had only null fields; it comes b
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.records.arrays import (
@@ -18,6 +16,7 @@ from pyspark_tfrecords.records.arrays import (
     bitmap,
     list_array,
     offset_buffer,
+    spread,
     validity,
 )
 from pyspark_tfrecords.records.columns import (
@@ -27,11 +26,17 @@ from pyspark_tfrecords.records.columns import (
     Column,
     to_arrow,
 )
+from pyspark_tfrecords.records.compiled import Counts
 from pyspark_tfrecords.records.features import Layout
 from pyspark_tfrecords.records.values import ABSENT, Values
 from pyspark_tfrecords.records.vectors import DENSE, SPARSE
 
+_Built = tuple[pa.Array, Values]  # a column, and one of its features
 _INDICES = Column("", "array", (Column("element", "int32"),))
+
+
+class _UnevenError(Exception):
+    """Features that stand for the fields of one list of structs differ in length."""
 
 
 def restore(values: Sequence[Values], rows: int, layout: Layout) -> pa.RecordBatch:
@@ -45,12 +50,20 @@ def restore(values: Sequence[Values], rows: int, layout: Layout) -> pa.RecordBat
                 f'column "{column.name}" cannot be read as {column.describe()}: {error}. '
                 "Use a wider type, or a smaller batch_size."
             ) from None
+        except _UnevenError:
+            raise DataError(
+                f'column "{column.name}" cannot be read as {column.describe()}: its features '
+                "differ in length within a record. Read each as a column of its own."
+            ) from None
         arrays.append(built[0] if built else pa.nulls(rows, to_arrow(column)))
+    if not arrays:  # records with no features are rows all the same
+        empty = pa.Array.from_buffers(pa.struct([]), rows, [None], children=[])
+        return pa.RecordBatch.from_struct_array(empty)
     return pa.RecordBatch.from_arrays(arrays, [column.name for column in layout.columns])
 
 
-def _build(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Array, Values] | None:
-    """A column that lies inside `depth` lists, and one of its features; None if it has none."""
+def _build(column: Column, leaves: Iterator[Values], depth: int) -> _Built | None:
+    """A column that lies inside `depth` lists; None if it has no features."""
     if column.type in VECTORS:
         return _vector(column, leaves, depth)
     if not column.children:
@@ -61,6 +74,9 @@ def _build(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Arr
     parts = [_build(child, leaves, inner) for child in column.children]
     if not (found := [part for part in parts if part]):
         return None
+    if inner and len(found) > 1:
+        parts = _aligned(column, parts, inner)
+        found = [part for part in parts if part]
     first, values = found[0]
     arrays = [
         part[0] if part else pa.nulls(len(first), to_arrow(child))
@@ -78,6 +94,41 @@ def _build(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Arr
         entries = pa.StructArray.from_arrays(arrays, fields=[arrow.key_field, arrow.item_field])
         return list_array(lengths, entries, arrow), values
     return list_array(lengths, first), values
+
+
+def _aligned(column: Column, parts: Sequence[_Built | None], depth: int) -> list[_Built | None]:
+    """The fields of structs in lists, with nulls in the rows whose records lack a field."""
+    found = [part[1] for part in parts if part]
+    if all(_same_lengths(values, found[0], depth) for values in found[1:]):
+        return list(parts)
+    lengths = np.maximum.reduce([values.lengths for values in found])
+    counts = np.maximum(lengths, 0)
+    steps = np.zeros(counts.sum() if depth > 1 else 0, np.int32)
+    for values in found if depth > 1 else ():
+        _check_parallel(values.lengths, lengths[values.lengths != ABSENT])
+        steps[np.repeat(values.lengths != ABSENT, counts)] = values.steps
+
+    def padded(array: pa.Array, values: Values) -> _Built:
+        _check_parallel(values.lengths, lengths[values.lengths != ABSENT])
+        valid = np.repeat(values.lengths != ABSENT, counts)
+        if depth > 1:
+            _check_parallel(values.steps, steps[valid])
+            valid = np.repeat(valid, steps)
+        places = arrow_array(np.cumsum(valid) - valid, valid)
+        return array.take(places), values._replace(lengths=lengths, steps=steps)
+
+    if column.type == "map":  # a key cannot be null
+        _check_parallel(found[0].lengths, lengths[lengths != ABSENT])
+    return [part and padded(*part) for part in parts]
+
+
+def _same_lengths(a: Values, b: Values, depth: int) -> bool:
+    return np.array_equal(a.lengths, b.lengths) and (depth < 2 or np.array_equal(a.steps, b.steps))
+
+
+def _check_parallel(lengths: Counts, expected: Counts) -> None:
+    if not np.array_equal(lengths[lengths != ABSENT], expected):
+        raise _UnevenError
 
 
 def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
@@ -100,13 +151,6 @@ def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
     return array.cast(pa.int32()).cast(arrow) if column.type == "date" else array.cast(arrow)
 
 
-def spread(values: NDArray[Any], valid: NDArray[np.bool_], fill: Any = 0) -> NDArray[Any]:
-    """The values at the valid places, and `fill` at the others."""
-    result = np.full(len(valid), fill, values.dtype)
-    result[valid] = values
-    return result
-
-
 def _decimals(array: pa.Array, arrow: pa.DataType) -> pa.Array:
     """By the shortest digits that give each float, kept within range if rounding left it."""
     if not arrow.scale:
@@ -119,7 +163,7 @@ def _decimals(array: pa.Array, arrow: pa.DataType) -> pa.Array:
     return rounded.cast(arrow)
 
 
-def _vector(column: Column, leaves: Iterator[Values], depth: int) -> tuple[pa.Array, Values] | None:
+def _vector(column: Column, leaves: Iterator[Values], depth: int) -> _Built | None:
     indices = _build(_INDICES, leaves, depth) if column.sparse else None
     if (built := _build(VECTOR_VALUES, leaves, depth)) is None:
         return None

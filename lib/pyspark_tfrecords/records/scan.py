@@ -43,6 +43,8 @@ START, STOP, KIND, LENGTH = range(4)
 UNSIGNED = 0xFFFFFFFF
 MIXED_KINDS = 4  # the kind of a sequence whose steps disagree
 
+# A lower tag that is not FIELD_1 or FIELD_2 is MALFORMED, or has their numbers with another type.
+_FIRST_UNKNOWN_TAG = 3 << 3
 _EMPTY_SLOT = -1
 _HASH_PRIME = 0x01000193  # FNV-1a
 
@@ -51,6 +53,10 @@ class NotExampleError(DamagedError):
     """A sound record whose bytes are not an Example or SequenceExample."""
 
     remedy = "Read its bytes with the record type ByteArray."
+
+    @classmethod
+    def at(cls, record: int) -> "NotExampleError":
+        return cls("it is not an Example or SequenceExample", record)
 
 
 class Key(NamedTuple):
@@ -77,7 +83,7 @@ class Scanner:
             frames.data, frames.edges, self._names, self._edges, self._slots, cells, unknown
         )
         if bad >= 0:
-            raise NotExampleError("it is not an Example or SequenceExample", frames.first + bad)
+            raise NotExampleError.at(frames.first + bad)
         return cells, found
 
     def cells(self, frames: Frames) -> Cells:
@@ -98,8 +104,13 @@ class Scanner:
             yield run, cells
 
     def _learn(self, run: Frames, unknown: IntTable) -> None:
-        found = (Key(run.data[a:b].tobytes(), bool(section)) for section, a, b in unknown.tolist())
-        self.keys += dict.fromkeys(found)
+        found: dict[Key, int] = {}
+        for section, start, stop in unknown.tolist():
+            found.setdefault(Key(run.data[start:stop].tobytes(), bool(section)), start)
+        for key, start in found.items():
+            if key.name.decode(errors="replace").encode() != key.name:  # as protobuf demands
+                raise NotExampleError.at(run.first + int(np.searchsorted(run.edges, start)) - 1)
+        self.keys += found
         if len(self.keys) > MAX_FEATURES:
             raise DamagedError(f"there are more than {MAX_FEATURES:,} feature names", run.first)
         self._index()
@@ -223,15 +234,19 @@ def _split_entry(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
         size = end - value
         if (key_size | size) >> 7 == 0 and load32(data, value - 4) >> 16 == FIELD_2 | size << 8:
             return at + 2, value - 2, value, end
-    key = key_end = value = value_end = at
+    key = key_end = value = value_end = first = at
     while at < end:
         tag, start, at = get_field(data, at, end)
         if tag == FIELD_1:
             key, key_end = start, at
         elif tag == FIELD_2:
             value, value_end = start, at
-        elif tag == MALFORMED:
-            key = MALFORMED
+        elif tag < _FIRST_UNKNOWN_TAG:
+            return MALFORMED, key_end, value, value_end
+    # Some writers leave out a value that has no kind. But with no key either, or with a message in
+    # the key's place, this is another protobuf: ExampleListWithContext has the same field numbers.
+    if value == first and (key == key_end or load8(data, key) == FIELD_1):
+        key = MALFORMED
     return key, key_end, value, value_end
 
 
@@ -253,21 +268,23 @@ def _scan(
     for record in range(len(frames) - 1):
         at, end = frames[record] + HEADER, frames[record + 1] - FOOTER
         expected = 0  # records usually list their keys in one order
-        recognised = at == end
+        has_entries = has_unknown_fields = False
         while at < end:
             tag, entry_end, at = get_field(data, at, end)
-            if tag == MALFORMED:
-                return record, 0
             if tag != FIELD_1 and tag != FIELD_2:
+                if tag < _FIRST_UNKNOWN_TAG:
+                    return record, 0
+                has_unknown_fields = True
                 continue
-            recognised = True
             section = int(tag == FIELD_2)
             while entry_end < at:
                 tag, entry, entry_end = get_field(data, entry_end, at)
-                if tag == MALFORMED:
-                    return record, 0
                 if tag != FIELD_1:
+                    if tag >> 3 <= 1:
+                        return record, 0
+                    has_unknown_fields = True
                     continue
+                has_entries = True
                 name, name_end, start, stop = _split_entry(data, entry, entry_end)
                 if name == MALFORMED:
                     return record, 0
@@ -294,12 +311,12 @@ def _scan(
                     kind, length = _survey_sequence(data, start, stop)
                 else:
                     kind, length, start = survey_feature(data, start, stop)
-                if length == MALFORMED:
-                    return record, 0
                 is_null = kind == NO_KIND and not section
+                if length == MALFORMED or (is_null and start < stop):
+                    return record, 0
                 cells[key, record, START], cells[key, record, STOP] = start, stop
                 cells[key, record, KIND] = kind
                 cells[key, record, LENGTH] = ABSENT if is_null else length
-        if not recognised:
+        if has_unknown_fields and not has_entries:
             return record, 0
     return -1, found

@@ -9,6 +9,7 @@ from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.records.features import Feature, Kind, Shape
 from pyspark_tfrecords.records.scan import KIND, LENGTH, MIXED_KINDS, Cells, Key
 from pyspark_tfrecords.records.tally import Observations
+from pyspark_tfrecords.records.views import LEAVE_OUT
 from pyspark_tfrecords.records.wire import BYTES, FLOAT, INT64
 
 KIND_NAMES: dict[int, Kind] = {BYTES: "bytes", FLOAT: "float", INT64: "int64"}
@@ -19,7 +20,7 @@ def key_of(feature: Feature) -> Key:
 
 
 def name_of(key: Key) -> str:
-    return key.name.decode(errors="backslashreplace")
+    return key.name.decode()
 
 
 class Survey:
@@ -51,8 +52,7 @@ def _feature(key: Key, seen: int) -> Feature:
     kinds = [kind for code, kind in KIND_NAMES.items() if seen >> code & 1]
     if len(kinds) > 1 or seen >> MIXED_KINDS & 1:
         raise SchemaError(
-            f'feature "{name_of(key)}" holds values of several kinds. '
-            "Leave it out by naming the features that you want."
+            f'feature "{name_of(key)}" holds values of several kinds. Mend them, or {LEAVE_OUT}'
         )
     shape: Shape = "sequence" if key.is_sequence else "list"
     return Feature(name_of(key), kinds[0] if kinds else "bytes", shape, (name_of(key),))

@@ -43,7 +43,7 @@ class Taken:
         return Frames(self._items(frames.data, frames.edges), offsets_of(sizes))
 
     def of_flat(self, flat: FlatBatch) -> FlatBatch:
-        taken = FlatBatch(vector_sizes=flat.vector_sizes)
+        taken = FlatBatch(vector_sizes=flat.vector_sizes, rounding=flat.rounding)
         taken.lengths = flat.lengths.take(self.numbers, axis=1)
         one_each = np.arange(flat.lengths.shape[1] + 1)
         simple = (flat.lengths == 1).all(axis=1).tolist()

@@ -1,6 +1,6 @@
 """Layouts for reading: a choice of features, or features that come with no columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,13 +9,13 @@ from pyspark_tfrecords.options.output import RecordType, WriteOptions
 from pyspark_tfrecords.records.columns import VECTORS, Column
 from pyspark_tfrecords.records.features import Feature, Layout, plan_layout
 from pyspark_tfrecords.records.tally import merge_observed
-from pyspark_tfrecords.records.widen import widen
 
 BYTE_ARRAY = Layout(
     "ByteArray",
     (Column("byteArray", "binary"),),  # as spark-tfrecord names it
     (Feature("byteArray", "bytes", "scalar", ("byteArray",)),),
 )
+LEAVE_OUT = "leave it out by naming the features that you want (features=, --features)."
 _TYPES = {"int64": "int64", "float": "float32", "bytes": "binary"}
 
 
@@ -65,8 +65,18 @@ def select(layout: Layout, names: Sequence[str], *, vectors: bool = True) -> Lay
     return Layout(layout.record_type, tuple(columns), tuple(features))
 
 
-def merge_features(groups: Iterable[Iterable[Feature]]) -> tuple[Feature, ...]:
-    """Features of several files or datasets, each of which may lack some."""
+def is_named(feature: Feature, names: Collection[str]) -> bool:
+    """Whether `select` would pick it."""
+    return not names or feature.name in names or feature.column[0] in names
+
+
+def merge_features(
+    groups: Iterable[Iterable[Feature]], names: Collection[str] = ()
+) -> tuple[Feature, ...]:
+    """Features of several files or datasets, each of which may lack some.
+
+    If there are `names`, a conflict in any other feature does not matter.
+    """
     merged: dict[str, Feature] = {}
     for feature in (feature for group in groups for feature in group):
         if (earlier := merged.setdefault(feature.name, feature)) is feature:
@@ -75,31 +85,13 @@ def merge_features(groups: Iterable[Iterable[Feature]]) -> tuple[Feature, ...]:
         known = [f for f in (earlier, feature) if f.max_length] or [earlier]
         shapes = {earlier.shape, feature.shape}
         if known[0].kind != known[-1].kind or ("sequence" in shapes and len(shapes) > 1):
+            if names and feature.name not in names:
+                continue
             raise SchemaError(
                 f'feature "{feature.name}" is {earlier.kind} ({earlier.shape}) in some files and '
-                f"{feature.kind} ({feature.shape}) in others. Read them apart, or leave it out "
-                "by naming the features that you want."
+                f"{feature.kind} ({feature.shape}) in others. Read them apart, or {LEAVE_OUT}"
             )
         shape = "list" if len(shapes) > 1 else feature.shape
         both = merge_observed(earlier, feature)
         merged[feature.name] = replace(both, kind=known[0].kind, shape=shape)
     return tuple(merged.values())
-
-
-def merge_layouts(layouts: Sequence[Layout]) -> Layout:
-    """One layout for several datasets, keeping their column types if those agree."""
-    types = {layout.record_type for layout in layouts}
-    if "ByteArray" in types and len(types) > 1:
-        raise SchemaError("some of these datasets hold ByteArray records. Read them apart.")
-    record_type = "SequenceExample" if len(types) > 1 else types.pop()
-    features = {f.name: f for f in merge_features(layout.features for layout in layouts)}
-    columns: dict[str, Column] = {}
-    try:
-        for column in (column for layout in layouts for column in layout.columns):
-            (columns[column.name],) = widen([columns.get(column.name, column)], [column])
-        planned = layout_of(list(columns.values()), record_type)
-    except SchemaError:
-        return flat_layout(record_type, features.values())
-    if {feature.name for feature in planned.features} != features.keys():
-        return flat_layout(record_type, features.values())
-    return Layout(record_type, planned.columns, tuple(features[f.name] for f in planned.features))

@@ -17,6 +17,7 @@ from pyspark_tfrecords.options.reading import LoadOptions, ReadOptions
 from pyspark_tfrecords.records.features import Feature
 from pyspark_tfrecords.records.flatten import flatten
 from pyspark_tfrecords.records.framing import DamagedError
+from pyspark_tfrecords.records.scan import Scanner
 from pyspark_tfrecords.records.values import Values
 from pyspark_tfrecords.records.views import BYTE_ARRAY, layout_of
 from pyspark_tfrecords.tasks import Threads
@@ -53,7 +54,7 @@ def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
         threads = None if options.spec is None else tf.data.AUTOTUNE
         return starts.map(_traced(lambda start: batch(start, rows, parts)), threads)
 
-    result = _chunks(stream, view, crossing).flat_map(_traced(batches))
+    result = _chunks(stream, view, crossing, options.spec is not None).flat_map(_traced(batches))
     if stream.rows is not None:
         result = result.apply(tf.data.experimental.assert_cardinality(-(-stream.rows // size)))
     settings = tf.data.Options()
@@ -104,7 +105,7 @@ def _folder_features(view: View, rows: int) -> list[Feature]:
     ]
 
 
-def _chunks(stream: Stream, view: View, crossing: Crossing) -> Any:
+def _chunks(stream: Stream, view: View, crossing: Crossing, is_parsed_later: bool) -> Any:
     tf, epochs = tensorflow(), itertools.count()
     folder_layout = layout_of(view.folders.columns, "Example") if view.folders.columns else None
 
@@ -112,6 +113,8 @@ def _chunks(stream: Stream, view: View, crossing: Crossing) -> Any:
         if folder_layout:
             values += flatten(pa.record_batch(view.folder_arrays(chunk)), folder_layout).values
         try:
+            if is_parsed_later:  # TensorFlow would read another protobuf as having no features
+                Scanner().cells(chunk[:1].gather())
             return np.int64(len(chunk)), *crossing.arrays(values)
         except DamagedError as error:
             raise chunk.blame(error, error.record or 0) from None

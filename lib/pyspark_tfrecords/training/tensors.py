@@ -16,8 +16,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from pyspark_tfrecords.records.arrays import spread
 from pyspark_tfrecords.records.decode import MisfitError
-from pyspark_tfrecords.records.restore import spread
 from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of, pooled
 from pyspark_tfrecords.training.forms import Form
 from pyspark_tfrecords.training.runtime import DTYPES, tensorflow
