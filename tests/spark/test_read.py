@@ -121,4 +121,7 @@ def test_tensors_are_no_examples_even_with_a_schema_and_empty_examples_are_rows(
     path = write_foreign(tmp_path / "tensors", [tf.io.serialize_tensor([1.0]).numpy()])
     with pytest.raises(Exception, match="not an Example"):
         read(path, "a long").collect()
-    assert read(write_foreign(tmp_path / "empty", [b"", b""]), "a long").count() == 2
+    empty = write_foreign(tmp_path / "empty", [b"", b""])
+    with pytest.raises(Exception, match="Give a schema"):
+        read(empty)
+    assert read(empty, "a long").count() == 2

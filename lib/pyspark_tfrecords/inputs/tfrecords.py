@@ -12,6 +12,7 @@ from pyspark_tfrecords.dataset.catalog import Dataset
 from pyspark_tfrecords.dataset.profile import profile, stored_layout
 from pyspark_tfrecords.dataset.rejects import Rejects
 from pyspark_tfrecords.dataset.stream import Chunk, Run
+from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import TYPICAL_INFLATION, Part, Source, share_out
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
@@ -33,6 +34,11 @@ def dataset_source(
         names = options.features or tuple(column.name for column in schema)
         layout = _stated_layout(dataset, schema, options.record_type, names)
     view = View.of(layout, dataset.folders, names, vectors=True)
+    if not view.columns:  # Spark 3.5 would drop the rows
+        raise DataError(
+            f"the records of {dataset.name} have no features, so there are no columns to infer. "
+            "Give a schema, or the record type ByteArray."
+        )
     units = plan_units(dataset.files)
     sizes = [unit.span[1] - unit.span[0] if unit.span else unit.file.size for unit in units]
 
