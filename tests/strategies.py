@@ -38,10 +38,18 @@ def _integers(name):
 def _decimals(precision, scale, convert):
     limit = min(10**precision - 1, 2**63 - 1 if scale == 0 else math.inf)
     values = st.integers(-limit, limit).map(lambda n: decimal.Decimal(f"{n}e-{scale}"))
-    return Leaf(pa.decimal128(precision, scale), values, convert)
+    return Leaf(
+        pa.decimal128(precision, scale), values.filter(_may_round) if scale else values, convert
+    )
 
 
-_DOUBLES = st.floats(-3e38, 3e38) | st.sampled_from([math.inf, -math.inf, math.nan])
+def _may_round(value):
+    """A column of whole numbers that float32 changes is refused."""
+    return value != int(value) or abs(value) <= 2**24
+
+
+_FINITE = st.floats(-3e38, 3e38).map(lambda v: v if _may_round(v) else float(np.float32(v)))
+_DOUBLES = _FINITE | st.sampled_from([math.inf, -math.inf, math.nan])
 LEAVES = [
     *map(_integers, ("int8", "int16", "int32", "int64", "uint8", "uint32", "uint64")),
     Leaf(pa.bool_(), st.booleans(), int),

@@ -32,11 +32,13 @@ def test_what_is_read_back_has_the_written_types_and_writes_the_same_records(
     tmp_path_factory, case
 ):
     first, second = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")
-    before = tfr.write(case[0], first, record_type="SequenceExample")
+    names = [f"c{position}" for position in range(case[0].num_columns)]
+    before = tfr.write(case[0].rename_columns(names), first, record_type="SequenceExample")
     batches = list(tfr.batches(first))
     for batch in batches:
         batch.validate(full=True)
-    after = tfr.write(batches, second, record_type="SequenceExample")
+    # A large decimal comes back by its shortest digits, which may be whole.
+    after = tfr.write(batches, second, record_type="SequenceExample", allow_rounding=names)
     assert after.columns == before.columns
     assert raw_records(second) == raw_records(first)
 

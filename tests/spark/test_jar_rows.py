@@ -11,7 +11,7 @@ def test_no_row_goes_back_to_spark_while_it_is_still_sending():
     layout = layout_of(columns_of(table.schema), "Example")
     written = flat_layout("Example", layout.features)
     sent = iter(table.to_batches() * 200)
-    answers = _as_features(table.column_names, layout, written, mock.Mock(), sent)
+    answers = _as_features(table.column_names, layout, written, mock.Mock(), mock.Mock(), sent)
     first = next(answers)
     assert list(sent) == []
     assert 0 < first.num_rows < 200_000

@@ -35,6 +35,16 @@ def test_both_engines_write_equal_records_even_where_the_jar_alone_goes_wrong(fr
     )
 
 
+def test_whole_numbers_that_float32_changes_are_judged_over_all_tasks(cluster, out):
+    def write(first):
+        frame = cluster.range(2, numPartitions=2).selectExpr(f"if(id = 0, {first}D, 123456789D) x")
+        return tfr.write(frame, out, engine="jar")
+
+    with pytest.raises(tfr.DataError, match="holds only whole numbers"):
+        write(1)
+    assert write(0.5).rows == 2
+
+
 def test_sequence_examples_and_no_empty_shards(cluster, out):
     frame = cluster.range(0, 1, 1, 4).selectExpr("id", "array(array('a'), array()) steps")
     assert len(tfr.write(frame, out, engine="jar", record_type="SequenceExample").shards) == 1

@@ -26,6 +26,7 @@ from pyspark_tfrecords.export.rows import Rows
 from pyspark_tfrecords.export.summary import Outcome, Summary, summarise
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.records.rounding import check_rounding
 from pyspark_tfrecords.records.views import merge_features
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
 
@@ -94,6 +95,7 @@ class Job:
         written = [shard for report in reports for shard in report.shards]
         rejects = [reject for report in reports for reject in report.rejects]
         self._check_counts(written, rejects)
+        check_rounding((shard.rounding for shard in written), plan.layout)
         everything = _by_partition(plan, written)
         self.output.begin({name: fingerprint_of(shards) for name, shards in everything.items()})
         transactions, token = self.output.transactions, plan.staging.token

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from pyspark.accumulators import AddingAccumulatorParam
 from pyspark.sql import DataFrame
 
 from pyspark_tfrecords.dataset.adopt import adopt
@@ -19,10 +20,10 @@ from pyspark_tfrecords.errors import DataError, InfrastructureError, UsageError
 from pyspark_tfrecords.export.plan import Plan, TaskReport
 from pyspark_tfrecords.records.columns import schema_of
 from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.flatten import BadRowsError, flatten
+from pyspark_tfrecords.records.flatten import BadRowsError, FlatBatch, flatten
 from pyspark_tfrecords.records.pieces import piece_bytes, pieces
 from pyspark_tfrecords.records.restore import restore
-from pyspark_tfrecords.records.values import Values
+from pyspark_tfrecords.records.rounding import Rounding, check_rounding
 from pyspark_tfrecords.records.views import flat_layout
 from pyspark_tfrecords.spark.connectors import SPARK_TFRECORD, find_connector
 from pyspark_tfrecords.spark.failures import our_errors
@@ -52,7 +53,10 @@ class JarRows(FrameRows):
         # In the job's last stage, Spark counts each task's share of an accumulator exactly once.
         counted, folder = spark.sparkContext.accumulator(0), plan.staging.location / "jar"
         written = flat_layout(plan.layout.record_type, plan.layout.features)
-        convert = functools.partial(_as_features, self.frame.columns, plan.layout, written, counted)
+        rounding = spark.sparkContext.accumulator(Rounding(), AddingAccumulatorParam(Rounding()))
+        convert = functools.partial(
+            _as_features, self.frame.columns, plan.layout, written, counted, rounding
+        )
         with self.prepared(plan) as frame, _codec(frame, options.compression) as codec:
             writer = frame.mapInArrow(convert, spark_schema(written.columns)).write
             writer = writer.format(connector.source).options(
@@ -60,6 +64,7 @@ class JarRows(FrameRows):
             )
             with our_errors(), watching(spark):
                 writer.save(spark_url(folder, spark))
+        check_rounding([rounding.value], plan.layout)
         files = [
             folder / name for name, size in folder.entries() if size and name.startswith("part-")
         ]
@@ -76,7 +81,12 @@ class JarRows(FrameRows):
 
 
 def _as_features(
-    names: Sequence[str], layout: Layout, written: Layout, counted: Any, batches: Any
+    names: Sequence[str],
+    layout: Layout,
+    written: Layout,
+    counted: Any,
+    rounding: Any,
+    batches: Any,
 ) -> Batches:
     renamed = (batch.rename_columns(names) for batch in batches)
     # Answering while Spark is still sending fills the socket both ways, and Linux can then stall
@@ -84,15 +94,17 @@ def _as_features(
     with tempfile.TemporaryFile(prefix="tfrecords-") as held:
         with pa.ipc.new_stream(held, schema_of(written.columns)) as stream:
             for piece in pieces(renamed, layout, lambda: piece_bytes(layout)):
-                stream.write_batch(restore(_flat_values(piece, layout), piece.num_rows, written))
+                flat = _flattened(piece, layout)
+                stream.write_batch(restore(flat.values, piece.num_rows, written))
+                rounding.add(flat.rounding)
                 counted.add(piece.num_rows)
         held.seek(0)
         yield from pa.ipc.open_stream(held)
 
 
-def _flat_values(piece: pa.RecordBatch, layout: Layout) -> Sequence[Values]:
+def _flattened(piece: pa.RecordBatch, layout: Layout) -> FlatBatch:
     try:
-        return flatten(piece, layout).values
+        return flatten(piece, layout)
     except BadRowsError as bad:
         raise DataError(bad.explain(piece, int(bad.rows[0]))) from None
 
