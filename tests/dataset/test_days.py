@@ -138,6 +138,8 @@ def test_a_conflict_is_an_error_until_it_is_left_out(cli, out, cells, message):
         assert cli(*command).status == 1
         assert cli(*command, "--features", "when").status == 0
     assert len(read_rows(out, record_type="ByteArray")) == 2
+    assert cli("verify", out).status == 1
+    assert cli("verify", out, "--record-type", "ByteArray").status == 0
 
 
 @pytest.mark.parametrize("other", ["t", [[1]]])

@@ -71,6 +71,7 @@ def test_examples_with_nothing_in_them_are_rows(cli, tmp_path):
     path = write_foreign(tmp_path / "empty", empty)
     assert read_rows(path) == [{}] * 5
     assert tfr.verify(path).rows_read == cli("describe", path, "--json").json["rows"] == 5
+    assert cli("diff", path, path, "--exact").status == 0
     mixed = write_foreign(tmp_path / "mixed", [*empty, ONE])
     assert read_rows(mixed) == [{"a": None}] * 5 + [{"a": 1}]
 
@@ -83,11 +84,14 @@ def test_a_record_type_that_the_records_are_not_is_refused(cli, tmp_path):
         for read in (read_rows, tfr.feature_spec, lambda p, **given: tfr.load(p, 1, **given)):
             with pytest.raises(tfr.UsageError, match=f"records, not {record_type}"):
                 read(path, record_type=record_type)
-        for command in (["head"], ["describe"], ["diff", path]):
+        for command in (["head"], ["describe"], ["verify"], ["diff", path]):
+            if command == ["verify"] and not (path / "_manifest.json").exists():
+                continue  # it finds the records wanting, below
             assert cli(*command, path, "--record-type", record_type).status == 2
 
     check_refused(plain, "SequenceExample")
     check_refused(steps, "Example")
+    assert tfr.verify(steps, record_type="ByteArray").rows_read == 1
     assert read_rows(plain, record_type="Example") == [{"a": 1}]
     for path in (plain, steps):
         (path / "_manifest.json").unlink()

@@ -44,9 +44,11 @@ def _row_hashes(found: Profile, names: Sequence[str]) -> Ints:
     layout: Layout = flat_layout("ByteArray" if is_raw else "SequenceExample", listed)
 
     def hashed(chunk: Chunk, values: list[Values]) -> Ints:
-        flat = FlatBatch(values)
-        flat.lengths = np.stack([feature.lengths for feature in values])
-        codes = hash_records(Encoder(layout).encode(flat))
+        codes = np.zeros(len(chunk), np.int64)
+        if values:
+            flat = FlatBatch(values)
+            flat.lengths = np.stack([feature.lengths for feature in values])
+            codes = hash_records(Encoder(layout).encode(flat))
         for name, cells in sorted(view.folder_arrays(chunk).items()):
             text = cells.cast(pa.string()).fill_null("")
             codes = hash_strings(pc.binary_join_element_wise(name, text, "="), codes)

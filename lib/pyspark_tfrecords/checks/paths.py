@@ -11,6 +11,7 @@ from pyspark_tfrecords.checks.schema import Schema, read_schema, schema_problems
 from pyspark_tfrecords.checks.shard import Claim, Finding
 from pyspark_tfrecords.dataset.catalog import Dataset, Locate, Paths, open_dataset
 from pyspark_tfrecords.dataset.contents import inspect
+from pyspark_tfrecords.dataset.profile import check_record_type, stored_layout
 from pyspark_tfrecords.errors import SchemaError
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.records.features import Feature
@@ -21,6 +22,8 @@ from pyspark_tfrecords.tasks import Runner, overlap_io
 def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Runner) -> Report:
     schema = read_schema(locate(options.schema)) if options.schema else None
     dataset = open_dataset(paths, options, locate, one_split=False)
+    for folder, manifest in dataset.manifests.items():
+        check_record_type(str(folder), manifest.record_type, options.record_type)
     claims = list(_claims(dataset, options))
     report, findings = check_claims(dataset.name, claims, options.depth, runner)
     problems = list(report.problems)
@@ -28,8 +31,10 @@ def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Ru
         problems += folder_problems(contents, named=len(dataset.whole) > 1)
     if not (problems or report.rows_read or dataset.is_ours or options.sample):
         problems.append(Problem("completeness", "some records", "none"))
+    if not problems and options.record_type != "ByteArray":
+        problems += _presence_problems(dataset, findings) or _merge_problems(dataset)
     if not problems:
-        problems += _presence_problems(dataset, findings) or _feature_problems(findings, schema)
+        problems += _feature_problems(findings, schema)
     return replace(report, problems=tuple(problems)).raise_on_problems()
 
 
@@ -42,8 +47,12 @@ def _claims(dataset: Dataset, options: VerifyOptions) -> Iterator[Claim]:
         if file.pin is None and file.location.name.endswith(".gz"):
             compression = compression or "gzip"  # as any reader would take it to be
         if file.pin:
-            record_type = dataset.manifests[file.pin.folder].record_type
-            compression, rule = compression or file.pin.compression, rules[file.pin.folder]
+            compression = compression or file.pin.compression
+        if file.pin and record_type != "ByteArray":
+            record_type, rule = (
+                dataset.manifests[file.pin.folder].record_type,
+                rules[file.pin.folder],
+            )
         yield Claim(
             location=file.location,
             name=short_name if len(folders) == 1 else str(file.location),
@@ -64,6 +73,14 @@ def _presence_problems(dataset: Dataset, findings: Sequence[Finding]) -> list[Pr
         return list(presence_problems(merge_features(m.features for m in manifests), findings))
     except SchemaError:
         return []  # the kinds are reported by themselves
+
+
+def _merge_problems(dataset: Dataset) -> list[Problem]:
+    try:
+        stored_layout(dataset, None, ())
+    except SchemaError as error:
+        return [Problem("schema", "datasets that can be read as one", str(error))]
+    return []
 
 
 def _feature_problems(findings: Sequence[Finding], schema: Schema | None) -> list[Problem]:

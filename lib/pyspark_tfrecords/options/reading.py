@@ -119,7 +119,7 @@ class VerifyOptions(PickOptions):
     )
     schema: str | None = option(None, PATH, "Fail unless the features meet this schema file.")
     record_type: RecordType | None = option(
-        None, choice(RecordType), "For files with no manifest: ByteArray checks the framing alone."
+        None, choice(RecordType), "What the records must be. ByteArray checks the framing alone."
     )
 
     @property
