@@ -14,8 +14,11 @@ import pytest
 
 import pyspark_tfrecords as tfr
 from helpers import examples, ids, rejects, start
+from pyspark_tfrecords.cli.render import summary_text
 from pyspark_tfrecords.dataset.partitions import NULL
 from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.export.rows import InputSummary
+from pyspark_tfrecords.export.summary import Summary
 from pyspark_tfrecords.records.columns import columns_of
 from pyspark_tfrecords.spark.frames import read_for_spark
 
@@ -234,6 +237,10 @@ def test_the_summary_says_what_was_read(spark_cli, source, out):
     for flags, how in [([], "directly"), (["--reader=spark"], "through Spark")]:
         result = spark_cli("export", source, out, "--mode=overwrite", "--verify=none", *flags)
         assert f"input     1 parquet file, read {how}\n" in result.stdout
+    summary = Summary(
+        status="published", path="", input=InputSummary("csv", "direct", 2, "\t", True)
+    )
+    assert "2 csv files, read directly, separator tab, with a header\n" in summary_text(summary)
 
 
 def test_the_embedded_spark_runs_in_utc(source, out):

@@ -114,7 +114,7 @@ def test_storage_that_tasks_may_not_reach_is_left_to_spark(spark, days, reader_o
 
 def test_other_readings_of_a_parquet_file_are_left_to_spark(spark, tmp_path, reader_of):
     pq.write_table(pa.table({"value": ["a"], "n": [1]}), path := str(tmp_path / "a.parquet"))
-    assert reader_of(spark.read.text(path)) == "spark"
+    assert reader_of(spark.read.format("text").load(path)) == "spark"
     assert reader_of(spark.read.parquet(path, path)) == "spark"  # which has each row twice
     with sql_settings(spark, {"spark.sql.caseSensitive": True}):
         frame = spark.read.schema("N long, n long").parquet(path)

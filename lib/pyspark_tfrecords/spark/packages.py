@@ -10,6 +10,10 @@ _MISSING = re.compile(
     r"Failed to find (?:the )?data source: (\w+)|"
     r'(?:ClassNotFoundException: Class \S*\.|No FileSystem for scheme:? "?)(\w+)'
 )
+_DELTA_SETTINGS = (
+    " --conf spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension"
+    " --conf spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog"
+)
 
 
 @contextmanager
@@ -21,9 +25,11 @@ def naming_missing_packages() -> Iterator[None]:
         if not (found := _MISSING.search(str(error))):
             raise
         name = found[1] or found[2]
+        flags = f"--packages {_package(name)}{_DELTA_SETTINGS if name == 'delta' else ''}"
+        version = " VERSION is the one made for your Spark." if "VERSION" in flags else ""
         raise DataError(
-            f"Spark has no reader for {name}. Give spark-submit --packages {_package(name)}, or "
-            f'set PYSPARK_SUBMIT_ARGS="--packages {_package(name)} pyspark-shell" for tfrecords.'
+            f'Spark has no reader for {name}. Set PYSPARK_SUBMIT_ARGS="{flags} pyspark-shell", or '
+            f"give those flags to spark-submit.{version}"
         ) from None
 
 

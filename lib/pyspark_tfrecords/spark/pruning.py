@@ -47,7 +47,9 @@ def prune(
     kept = {folders[number] for number in numbers}
     files = [file for file in found.files if file[0].parent in kept]
     # With no match, one file still has to give the columns.
-    pruned = replace(found, files=files or found.files[-1:])
+    some = files or found.files[-1:]
+    values = {folder: found.folders.values[folder] for file, _ in some if (folder := file.parent)}
+    pruned = replace(found, files=some, folders=replace(found.folders, values=values))
     pruned.check_present()
     if own_columns_first(pruned).folders.columns != found.folders.columns:
         return None  # the filter may mean a column of the files
