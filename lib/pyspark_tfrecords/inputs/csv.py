@@ -1,10 +1,12 @@
 """CSV and TSV files as a source of rows."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,23 +15,26 @@ import pyarrow.compute as pc
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.rejects import Rejects
 from pyspark_tfrecords.errors import DataError, SchemaError, UsageError, abridge
+from pyspark_tfrecords.inputs import csv_rows
 from pyspark_tfrecords.inputs.csv_convert import Reading, null_where
 from pyspark_tfrecords.inputs.csv_rows import Table
 from pyspark_tfrecords.inputs.csv_sniff import Sniffed, sniff
 from pyspark_tfrecords.inputs.csv_types import ColumnTally, decide
 from pyspark_tfrecords.inputs.ddl import parse_ddl
 from pyspark_tfrecords.inputs.decoding import TextFile
-from pyspark_tfrecords.inputs.lines import Splitter
+from pyspark_tfrecords.inputs.lines import FLAW, Splitter
 from pyspark_tfrecords.inputs.selection import no_such_column
 from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.text import TextInput, text_source
-from pyspark_tfrecords.inputs.text_rows import TextRows
+from pyspark_tfrecords.inputs.text_rows import LineError, Segment, TextRows
 from pyspark_tfrecords.inputs.text_survey import survey
 from pyspark_tfrecords.options.inputs import CsvOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.features import MAX_FEATURES
 from pyspark_tfrecords.tasks import overlap_io
+
+_WRITTEN_BY_SPARK = re.compile(r"part-\d{5,}-(tid-\d+-)?[\da-f]{8}-[\da-f-]{27,}[-.]c\d{3}\.")
 
 
 @dataclass(frozen=True)
@@ -58,13 +63,10 @@ class _Reader:
         except ValueError:
             bad: set[int] = set()
         for reading in self.readings:
-            name, described = reading.column.name, reading.column.describe()
-            for row in (row for row in reading.misfits(cells[name]) if row not in bad):
-                cell = cells[name][row].as_py()[:80]
-                rows.reject(
-                    row, f'"{cell}" in column "{name}" is not of type {described}.', rejects
-                )
-                bad.add(row)
+            for row, cause in reading.misfits(cells[reading.column.name]):
+                if row not in bad:
+                    rows.reject(row, cause, rejects)
+                    bad.add(row)
         good = np.delete(np.arange(len(rows)), list(bad))
         return self._convert({name: cells[name].take(good) for name in cells}), rows.lines[good]
 
@@ -78,15 +80,71 @@ class _Tally:
     def __init__(self, reader: _Reader) -> None:
         self._reader = reader
         self.columns = {name: ColumnTally() for name in reader.wanted}
+        self.sound_rows = self.bad_rows = self.flaws = 0
 
     def add(self, rows: TextRows) -> None:
         rows.check_utf8()
-        for name, cells in self._reader.cells(rows, None)[0].items():
+        flaws = rows.table[:, FLAW]
+        if len(joined := rows.lines[flaws & csv_rows.JOINS_ROWS != 0]):
+            raise LineError(
+                int(joined[0]),
+                "a quote opens here and closes on a later line, though each line could be a row. "
+                "If quotes are just text, use --quote none; if they enclose cells, --quote '\"'.",
+            )
+        columns, sound = self._reader.cells(rows, None)
+        for name, cells in columns.items():
             self.columns[name].add(cells, self._reader.options)
+        self.sound_rows += len(sound)
+        self.bad_rows += len(rows) - len(sound)
+        self.flaws |= int(np.bitwise_or.reduce(flaws))
 
     def merge(self, later: Self) -> None:
         for name, tally in later.columns.items():
             self.columns[name].merge(tally)
+        self.sound_rows += later.sound_rows
+        self.bad_rows += later.bad_rows
+        self.flaws |= later.flaws
+
+
+class _Survey(NamedTuple):
+    reader: _Reader
+    segments: list[Segment]
+    tally: _Tally
+
+
+def _survey(text: TextInput, reader: _Reader) -> _Survey:
+    return _Survey(reader, *survey(text, reader.splitter, functools.partial(_Tally, reader)))
+
+
+def _survey_for_escapes(text: TextInput, reader: _Reader) -> _Survey:
+    """Survey the input, and again with Spark's backslash escapes if its rows call for them."""
+    if reader.options.escape is not None:
+        return _survey(text, reader)
+    tables = {
+        file: replace(table, dialect=replace(table.dialect, escape="\\"))
+        for file, table in reader.tables.items()
+    }
+    escaping = replace(reader, tables=tables)
+    try:
+        plain = _survey(text, reader)
+    except DataError:
+        with suppress(DataError):  # a \" may be what left a quote open
+            return _survey(text, escaping)
+        raise
+    flaws = plain.tally.flaws
+    if flaws & csv_rows.BACKSLASH_QUOTE and plain.tally.bad_rows:
+        with suppress(DataError):
+            return min(plain, _survey(text, escaping), key=lambda found: found.tally.bad_rows)
+    never_escaped = csv_rows.BACKSLASH_QUOTE | csv_rows.LONE_BACKSLASH | csv_rows.TWO_QUOTES
+    if not flaws & csv_rows.TWO_BACKSLASHES or flaws & never_escaped:
+        return plain
+    if not all(_WRITTEN_BY_SPARK.match(file.location.name) for file in text.files):
+        raise DataError(
+            f"{text.files[0].location}: every backslash inside quotes is doubled. If \\\\ stands "
+            "for one, as Spark writes it, use --input-option 'escape=\\'; if for two, "
+            "--input-option escape=none."
+        )
+    return _survey(text, escaping)
 
 
 def csv_source(text: TextInput, options: CsvOptions) -> Source:
@@ -102,14 +160,16 @@ def csv_source(text: TextInput, options: CsvOptions) -> Source:
     picks = text.picks(names)
     reader = _Reader(tables, list(dict.fromkeys(source for source, _ in picks)), options)
     text = replace(text, files=[one.file for one in sniffed])
-    segments, tally = survey(text, reader.splitter, functools.partial(_Tally, reader))
+    reader, segments, tally = _survey_for_escapes(text, reader)
     by_name = {column.name: column for column in stored}
     before = {old: by_name[new].named(old) for old, new in picks if new in by_name}
     separator = sniffed[0].table.dialect.separator
     readings, notes = decide(tally.columns, pinned, before, separator, options)
     # A separator at the end of each row makes a last column with neither a name nor values.
-    readings = [r for r in readings if r.column != Column(f"_c{len(names) - 1}", "null")]
-    if not any(segment.rows for segment in segments):  # a header alone still gives features
+    readings = [
+        r for r in readings if r.column != Column(f"_c{len(names) - 1}", "null")
+    ] or readings
+    if not tally.sound_rows:  # a header alone gives features, so that bad rows come to be named
         types = (
             c if c.type != "null" else Column(c.name, "string")
             for c in (r.column for r in readings)
@@ -117,7 +177,9 @@ def csv_source(text: TextInput, options: CsvOptions) -> Source:
         readings = [replace(r, column=column) for r, column in zip(readings, types, strict=True)]
     notes = list(dict.fromkeys([*(note for one in sniffed for note in one.notes), *notes]))
     reader = replace(reader, readings=readings)
-    return text_source(text, [r.column for r in readings], segments, reader.splitter, reader, notes)
+    columns = tuple(reading.column for reading in readings)
+    source = text_source(text, columns, segments, reader.splitter, reader, notes)
+    return replace(source, separator=separator, header=sniffed[0].table.has_header)
 
 
 def _sniff_all(files: Sequence[TextFile], options: CsvOptions) -> list[Sniffed]:
@@ -146,7 +208,7 @@ def _column_names(first: Sniffed, pins: Sequence[Column], stored: Sequence[Colum
     names = first.table.names
     if len(names) > MAX_FEATURES:
         raise SchemaError(f"{first.file.location} has more than {MAX_FEATURES:,} columns.")
-    if not first.table.header and len(pins) == len(names):
+    if not first.table.has_header and len(pins) == len(names):
         return [column.name for column in pins]
     if repeated := [name for name, count in Counter(map(str.lower, names)).items() if count > 1]:
         raise SchemaError(
@@ -169,7 +231,7 @@ def _table(one: Sniffed, first: Sniffed, names: Sequence[str]) -> Table:
     """The file's layout, under the names that the first file's columns go by."""
     theirs = [name.lower() for name in one.table.names]
     ours = dict(zip(map(str.lower, first.table.names), names, strict=True))
-    if not one.table.header and len(theirs) == len(names):
+    if not one.table.has_header and len(theirs) == len(names):
         return replace(one.table, names=tuple(names))
     if sorted(theirs) != sorted(ours):
         raise SchemaError(

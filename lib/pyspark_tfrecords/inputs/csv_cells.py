@@ -9,13 +9,16 @@ import pyarrow as pa
 
 from pyspark_tfrecords.inputs.lines import CR, LF, SPACE, is_blank
 from pyspark_tfrecords.inputs.numerals import (
+    BEYOND_DOUBLES,
     FAILED,
+    FRACTION,
     LOWER_CASE,
     PLUS,
     POINT,
     ZERO,
     is_digit,
     read_sign,
+    whole_value,
 )
 from pyspark_tfrecords.records.arrays import list_array, validity
 from pyspark_tfrecords.records.compiled import (
@@ -49,9 +52,12 @@ NULL_MARKERS = (
 )
 
 READINGS, TRAITS, VALUES, NUMBERS, FIRST_WORD = range(5)
-NUMBER, WHOLE, BOOLEAN = 1, 2, 4  # readings; 1.0 is whole
-DECIMALS, GROUPED, LIKE_ID, LARGE, MARKER = 1, 2, 4, 8, 16  # traits
-WITH_COMMA = 8  # the shift
+NUMBER, WHOLE, BOOLEAN = 1, 2, 4  # readings; 1.0 is whole, and so is NaN, as a null
+# Traits. SHORT_GROUP is the "1" of 1,234; LARGE is above 2^24, and LARGE_INTEGER also has no point.
+DECIMALS, GROUPED, SHORT_GROUP, LIKE_ID, LARGE, LARGE_INTEGER, FRACTIONAL, NAN, MARKER = (
+    1 << bit for bit in range(9)
+)
+WITH_COMMA = 16  # the shift
 
 COMMA, OPEN, CLOSE, _E = b",[]e"
 _NOT_A_NUMBER = 0
@@ -62,7 +68,7 @@ def _packed(*words: str) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
 
 
 _MARKERS, _BOOLEANS = _packed(*NULL_MARKERS), _packed("true", "false")
-_SPECIAL = _packed("nan", "inf", "infinity")
+_NANS, _INFINITIES = _packed("nan"), _packed("inf", "infinity")
 
 
 @helper
@@ -107,7 +113,7 @@ def _number(data: Bytes, start: int, stop: int, point: int, group: int) -> tuple
             fits &= digits < 18 or value <= (INT64_MAX - digit) // 10
             value, digits, run = value * 10 + digit, digits + 1, run + 1
         elif load8(data, at) == group and (run == 3 or (0 < run == digits < 3)):
-            traits, run = GROUPED, 0
+            traits, run = traits | GROUPED | (SHORT_GROUP if run < 3 else 0), 0
         else:
             break
         at += 1
@@ -117,23 +123,28 @@ def _number(data: Bytes, start: int, stop: int, point: int, group: int) -> tuple
     if not fits or (load8(data, start) == PLUS and digits > 7):  # too long, or a phone number
         traits |= LIKE_ID
     if value > 2**24 or not fits:
-        traits |= LARGE
+        traits |= LARGE | LARGE_INTEGER
     if at < stop and load8(data, at) == point:
-        traits, at = (traits | DECIMALS) & ~LIKE_ID, at + 1
+        traits, at = (traits | DECIMALS) & ~(LIKE_ID | LARGE_INTEGER), at + 1
         while is_digit(data, at, stop):
             digit = load8(data, at) - ZERO
             whole, digits, at = whole and digit == 0, digits + 1, at + 1
     if digits and at + 1 < stop and load8(data, at) | LOWER_CASE == _E:
         exponent = read_sign(data, at + 1, stop)[1]
         traits |= DECIMALS if traits & DECIMALS or exponent > at + 1 else LIKE_ID  # 1e5 may be hex
-        whole, at = False, exponent
+        at = exponent
         while is_digit(data, at, stop):
             at += 1
         if not 0 < at - exponent <= 3:
             return _NOT_A_NUMBER, 0
+        value = whole_value(data, first, at, point)
+        whole, fits = value != FRACTION, value != BEYOND_DOUBLES
+        traits = traits & ~(LARGE | LARGE_INTEGER) | (LARGE if value > 2**24 or not fits else 0)
     if digits == 0 or at != stop:
-        return (NUMBER if _is_among(_SPECIAL, data, first, stop) else _NOT_A_NUMBER), 0
-    return NUMBER | (WHOLE if whole and fits else 0), traits
+        if _is_among(_NANS, data, first, stop):
+            return NUMBER | WHOLE, NAN
+        return (NUMBER if _is_among(_INFINITIES, data, first, stop) else _NOT_A_NUMBER), 0
+    return NUMBER | (WHOLE if whole and fits else 0), traits | (0 if whole else FRACTIONAL)
 
 
 @kernel

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from pyspark_tfrecords.inputs.csv_cells import NULL_MARKERS, split_lists
 from pyspark_tfrecords.inputs.dates import parse_dates
+from pyspark_tfrecords.inputs.text_numbers import TooLargeError, too_large, whole_numbers
 from pyspark_tfrecords.records.arrays import arrow_array
 from pyspark_tfrecords.records.columns import Column, to_arrow
 
@@ -83,8 +84,15 @@ class Reading:
             return pa.nulls(len(cells), arrow)
         if column.type in ("date", "timestamp"):
             return parse_dates(cleaned(cells), self.date_format or "ISO8601").cast(arrow)
-        # Floats are read as doubles, so that one too large for float32 is refused later.
-        arrow = pa.float64() if pa.types.is_floating(arrow) else arrow
+        if not pa.types.is_floating(arrow):
+            return self._numbers(cells, arrow)
+        values = self._numbers(cells, pa.float64()).cast(arrow)
+        infinite = cells.filter(pc.is_inf(values)) if pc.any(pc.is_inf(values)).as_py() else None
+        if infinite and not pc.all(pc.match_substring(infinite, "inf", ignore_case=True)).as_py():
+            raise TooLargeError
+        return values
+
+    def _numbers(self, cells: pa.Array, arrow: pa.DataType) -> pa.Array:
         if self.decimal == "." and not self.grouped:
             with suppress(pa.ArrowInvalid):
                 return cells.cast(arrow)
@@ -93,18 +101,29 @@ class Reading:
             cells = pc.replace_substring(cells, "." if self.decimal == "," else ",", "")
         if self.decimal == ",":
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-        if pa.types.is_integer(arrow):
-            cells = pc.replace_substring_regex(cells, r"^\+?([^.]*)(\.0*)?$", r"\1")
-        return cells.cast(arrow)
+        return _integers(cells, arrow) if pa.types.is_integer(arrow) else cells.cast(arrow)
 
-    def misfits(self, cells: pa.Array, first: int = 0) -> Iterator[int]:
-        """The positions of the cells that do not fit, found by halving."""
+    def misfits(self, cells: pa.Array, first: int = 0) -> Iterator[tuple[int, str]]:
+        """The positions of the cells that do not fit, found by halving, each with the cause."""
+        name, described = self.column.name, self.column.describe()
         try:
             self.convert(cells)
-        except ValueError:
-            if len(cells) == 1:
-                yield first
-            else:
-                half = len(cells) // 2
+        except ValueError as error:
+            if half := len(cells) // 2:
                 yield from self.misfits(cells[:half], first)
                 yield from self.misfits(cells[half:], first + half)
+            elif isinstance(error, TooLargeError):
+                yield first, too_large(name)
+            else:
+                cell = cells[0].as_py()[:80]
+                yield first, f'"{cell}" in column "{name}" is not of type {described}.'
+
+
+def _integers(cells: pa.Array, arrow: pa.DataType) -> pa.Array:
+    """Also from +1, 1.0 and 1.5e10. NaN is null."""
+    digits = pc.replace_substring_regex(cells, r"^\+?([^.]*)(\.0*)?$", r"\1")
+    with suppress(pa.ArrowInvalid):
+        return digits.cast(arrow)
+    is_float = pc.match_substring_regex(cells, "[eEnN]")
+    doubles = null_where(pc.invert(is_float), cells).cast(pa.float64())
+    return pc.coalesce(null_where(is_float, digits).cast(arrow), whole_numbers(doubles, arrow))

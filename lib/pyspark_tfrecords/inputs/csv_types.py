@@ -1,7 +1,7 @@
 """The type of each CSV column, from all of its cells."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -12,6 +12,8 @@ from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs import csv_cells as bits
 from pyspark_tfrecords.inputs import dates
 from pyspark_tfrecords.inputs.csv_convert import Reading, cleaned, quoted_lists
+from pyspark_tfrecords.inputs.ddl import pin_flag
+from pyspark_tfrecords.inputs.text_numbers import neither_int_nor_float, rounding_note
 from pyspark_tfrecords.options.inputs import CsvOptions
 from pyspark_tfrecords.records.columns import Column
 from pyspark_tfrecords.records.features import kind_of
@@ -127,12 +129,14 @@ def decide(
         for name, tally in tallies.items()
         if (kind_of(pinned[name]) in ("int64", "float") if name in pinned else not tally.is_list)
     }
-    decimal = options.decimal or _decimal_mark(numeric, separator)
+    decimal = options.decimal or _decimal_mark(numeric, pinned, separator)
     readings, notes = [], list[str]()
     for name, tally in tallies.items():
         column = pinned.get(name) or _adopt(_infer(name, tally, decimal), stored.get(name), tally)
         is_list = column.type == "array"
         seen, mark = (tally.elements, ".") if is_list else (tally.cells, decimal)
+        if name not in pinned:
+            _check_whole_numbers(column, seen.with_mark(mark)[1])
         date_format = (
             _date_format(name, tally, options.date_format)
             if column.type in ("date", "timestamp")
@@ -148,7 +152,16 @@ def decide(
     return readings, notes
 
 
-def _decimal_mark(columns: Mapping[str, Seen], separator: str) -> str:
+def _check_whole_numbers(column: Column, traits: int) -> None:
+    leaf = column.children[0] if column.children else column
+    if kind_of(leaf) == "float" and traits & bits.LARGE and not traits & bits.FRACTIONAL:
+        floats = Column(column.name, "float32")
+        raise neither_int_nor_float(
+            Column(column.name, "array", (floats,)) if column.children else floats
+        )
+
+
+def _decimal_mark(columns: Mapping[str, Seen], pinned: Container[str], separator: str) -> str:
     """One mark serves the whole file. 1,234 alone cannot tell which it is."""
     only = {
         mark: [
@@ -161,7 +174,10 @@ def _decimal_mark(columns: Mapping[str, Seen], separator: str) -> str:
     either = [
         n for n, seen in columns.items() if seen.is_numeric(".") and seen.traits & bits.GROUPED
     ]
-    if doubtful := only[","] or (not only["."] and either):
+    # In 307,412,518 the commas are no decimal marks, but they may part a list of three ids.
+    not_in_lists = bits.DECIMALS | bits.SHORT_GROUP
+    lists = [n for n in either if n not in pinned and not columns[n].traits & not_in_lists]
+    if doubtful := only[","] or lists or (not only["."] and either):
         raise DataError(
             f'column "{doubtful[0]}" has commas in its numbers, which could be decimal marks, '
             "thousands or lists. Say which with --input-option decimal=, or decimal=. or "
@@ -180,7 +196,7 @@ def _infer(name: str, tally: ColumnTally, decimal: str) -> Column:
     if scalar == "string" and word and tally.cells.numbers and _DRESSED_UP.fullmatch(word):
         raise DataError(
             f'column "{name}" holds numbers, and "{word}", which is not written as a plain one. '
-            f'Rewrite such cells, or keep the column as text with --input-schema "`{name}` string".'
+            f"Rewrite such cells, or keep them as text with {pin_flag(Column(name, 'string'))}."
         )
     return Column(name, scalar)
 
@@ -194,7 +210,8 @@ def _scalar_type(seen: Seen, decimal: str) -> str:
     if traits & bits.LIKE_ID and not traits & bits.DECIMALS:
         return "string"
     # pandas writes ids as 123456789.0 when some are missing, and float32 would change them.
-    is_integer = readings & bits.WHOLE and (traits & bits.LARGE or not traits & bits.DECIMALS)
+    like_floats = traits & (bits.DECIMALS | bits.NAN)
+    is_integer = readings & bits.WHOLE and (traits & bits.LARGE or not like_floats)
     return "int64" if is_integer else "float64"
 
 
@@ -223,9 +240,18 @@ def _adopt(inferred: Column, stored: Column | None, tally: ColumnTally) -> Colum
 
 def _date_format(name: str, tally: ColumnTally, given: str | None) -> str:
     formats = tally.date_formats or [given or dates.ISO_TIME]
+    if given in formats:
+        return formats[0]
+    if "%y" in formats[0]:
+        choices = " or ".join(f"--input-option 'dateFormat={f}'" for f in formats)
+        raise DataError(
+            f'column "{name}" holds dates such as "{tally.cells.word}", whose year has two digits, '
+            f"so they are ambiguous. Use {choices}, for years from 1969 to "
+            f"2068, or keep them as text with {pin_flag(Column(name, 'string'))}."
+        )
     day_first = [f for f in formats if f.startswith(("%d/%m", "%d-%m"))]
     month_first = [f for f in formats if f.startswith("%m")]
-    if day_first and month_first and given not in formats:
+    if day_first and month_first:
         raise DataError(
             f'column "{name}" holds dates such as "{tally.cells.word}", where day and month could '
             f"be either way round. Use --input-option 'dateFormat={day_first[0]}' or "
@@ -237,10 +263,15 @@ def _date_format(name: str, tally: ColumnTally, given: str | None) -> str:
 def _notes(column: Column, seen: Seen, decimal: str, is_pinned: bool) -> Iterator[str]:
     leaf: Sequence[Column] = column.children or [column]
     if leaf[0].type not in ("string", "binary"):
+        traits, is_integer = seen.with_mark(decimal)[1], kind_of(leaf[0]) == "int64"
         if seen.traits & bits.MARKER:
             yield f'column "{column.name}": cells such as NA, NULL or #N/A are read as null'
-        if not is_pinned and leaf[0].type == "int64" and seen.with_mark(decimal)[1] & bits.DECIMALS:
+        if is_integer and traits & bits.NAN:
+            yield f'column "{column.name}" holds integers, so NaN is read as null'
+        if not is_pinned and leaf[0].type == "int64" and traits & bits.DECIMALS:
             yield f'column "{column.name}" is int64: its numbers are whole, though written with .0'
+        if not is_pinned and not is_integer and traits & bits.LARGE_INTEGER:
+            yield rounding_note(column.name)
     elif not is_pinned and seen.word and _WITH_UNIT.fullmatch(seen.word):
         yield f'column "{column.name}" is kept as text, since "{seen.word}" has a unit'
     elif not is_pinned and 2 * seen.numbers >= seen.values > 0:

@@ -12,7 +12,7 @@ _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)? ?(Z|[+-]\d\d(:?\d\
 _COULD_BE_DATE = re.compile(r"(\d{1,4}[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?,? )\d.{0,30}")
 _DAYS = [
     *(mark.join(order) for mark in "-/." for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"))),
-    *("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%d/%m/%y"),
+    *("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%d/%m/%y", "%y/%m/%d"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -33,7 +33,7 @@ def formats_of(cell: str) -> list[str]:
 
 
 def has_time(date_format: str) -> bool:
-    return date_format == ISO_TIME or "%M" in date_format
+    return date_format == ISO_TIME or bool(re.search("%[HIMSXc]", date_format))
 
 
 def parse_dates(cells: pa.Array, date_format: str) -> pa.Array:

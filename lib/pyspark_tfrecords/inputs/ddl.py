@@ -1,6 +1,7 @@
 """`--input-schema`: Spark's DDL, read here so that pinning types needs no JVM."""
 
 import re
+import shlex
 
 from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.inputs.selection import split_items, unquote
@@ -49,3 +50,22 @@ def _column(name: str, text: str, depth: int) -> Column:
             f'--input-schema: "{text}" is not a type that text can be read as. {advice}'
         )
     return Column(name, _TYPES[text.lower()])
+
+
+def pin_flag(column: Column) -> str:
+    """The flag that pins `column`, as it is typed in a shell."""
+    return f"--input-schema {shlex.quote(_field_text(column))}"
+
+
+def _field_text(column: Column) -> str:
+    is_plain = re.fullmatch(r"\w+", column.name)
+    name = column.name if is_plain else "`" + column.name.replace("`", "``") + "`"
+    return f"{name} {_type_text(column)}"
+
+
+def _type_text(column: Column) -> str:
+    if inner := ", ".join(
+        map(_field_text if column.type == "struct" else _type_text, column.children)
+    ):
+        return f"{column.type}<{inner}>"
+    return next(iter(_SPELLINGS.get(column.type, ("string",))), column.type)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pyspark_tfrecords.dataset.listing import File
+from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.decoding import open_text
 from pyspark_tfrecords.options.inputs import InputFormat
@@ -23,16 +24,20 @@ _UNREADABLE = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save it as CSV",
 }
-_LIBSVM_LINE = re.compile(
-    rb"\s*[-+.\w,:]*[ \t]+(qid:\d+|\d+:(\d+:)?[-+.\w]+)(\s+\d+:\S+)*+\s*(#.*)?"
+_LIBSVM_LINE = re.compile(  # but not a date and time, as in 2027-01-02 10:00
+    rb"(?!\s*\d+[-.]\d+[-.])\s*[-+.\w,:]*[ \t]+(qid:\d+|\d+:(\d+:)?[-+.\w]+)(\s+\d+:\S+)*+\s*(#.*)?"
 )
+
+
+def extension_of(file: Location) -> str:
+    """In lower case, and not counting that of its compression."""
+    return _COMPRESSED.sub("", file.name.lower()).rpartition(".")[2]
 
 
 def detect_format(files: Sequence[File], encoding: str) -> InputFormat:
     named = {}
     for location, _ in files:
-        extension = _COMPRESSED.sub("", location.name.lower()).rpartition(".")[2]
-        if extension in _BY_EXTENSION:
+        if (extension := extension_of(location)) in _BY_EXTENSION:
             named[_BY_EXTENSION[extension]] = location
     if len(named) > 1:
         examples = " and ".join(map(str, named.values()))

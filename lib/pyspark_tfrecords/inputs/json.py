@@ -6,14 +6,14 @@ huge integers), so a batch that it refuses is halved until few enough rows remai
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
+import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
 from pyspark_tfrecords.dataset.location import Location
@@ -22,14 +22,20 @@ from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.ddl import parse_ddl
 from pyspark_tfrecords.inputs.decoding import TextFile
 from pyspark_tfrecords.inputs.json_rows import joined, novel_rows, split_objects
-from pyspark_tfrecords.inputs.json_types import BadValueError, Node, fit, parse_object
+from pyspark_tfrecords.inputs.json_types import BadValueError, Node, Numbers, fit, parse_object
 from pyspark_tfrecords.inputs.lines import NO_BYTE, Splitter, split_lines
+from pyspark_tfrecords.inputs.numerals import FLOAT32_LIMIT
 from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.text import TextInput, text_source
+from pyspark_tfrecords.inputs.text_numbers import (
+    neither_int_nor_float,
+    rounding_note,
+    whole_numbers,
+)
 from pyspark_tfrecords.inputs.text_rows import Segment, SplitterFor, TextRows
 from pyspark_tfrecords.inputs.text_survey import survey
 from pyspark_tfrecords.options.inputs import JsonOptions
-from pyspark_tfrecords.records.columns import FLOATS, Column, schema_of
+from pyspark_tfrecords.records.columns import Column, schema_of
 from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.tasks import overlap_io
 
@@ -72,15 +78,16 @@ class _Tally:
 @dataclass(frozen=True)
 class _Parser:
     columns: tuple[Column, ...]
+    as_parsed: tuple[Column, ...]
     lenient: set[str]
     saw_bad_rows: bool = True
 
     @functools.cached_property
     def _schema(self) -> pa.Schema:
-        return schema_of(tuple(map(_with_doubles, self.columns)))
+        return schema_of(self.columns)
 
     def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
-        with suppress(pa.ArrowException):
+        with suppress(pa.ArrowException, ValueError):
             batch = None if self._hides_faults(rows) else self._with_arrow(rows)
             if batch is not None and batch.num_rows == len(rows):
                 return batch, rows.lines
@@ -100,9 +107,10 @@ class _Parser:
         table = arrow_json.read_json(
             pa.BufferReader(data),
             arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            arrow_json.ParseOptions(self._schema, unexpected_field_behavior="ignore"),
+            arrow_json.ParseOptions(schema_of(self.as_parsed), unexpected_field_behavior="ignore"),
         )
-        return pa.record_batch([c.combine_chunks() for c in table.columns], schema=self._schema)
+        arrays = map(_narrowed, (c.combine_chunks() for c in table.columns), self._schema.types)
+        return pa.record_batch(list(arrays), schema=self._schema)
 
     def _with_python(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
         good, values = [], []
@@ -119,10 +127,25 @@ class _Parser:
         return pa.RecordBatch.from_pylist(values, self._schema), rows.lines[good]
 
 
-def _with_doubles(column: Column) -> Column:
-    """So that a number too large for float32 is refused later, and does not become infinite."""
-    kind = "float64" if column.type in FLOATS else column.type
-    return replace(column, type=kind, children=tuple(map(_with_doubles, column.children)))
+def _narrowed(parsed: pa.Array, arrow: pa.DataType) -> pa.Array:
+    """Doubles as the float32 or integers that are wanted. Raises ValueError where in doubt."""
+    if parsed.type == arrow:
+        return parsed
+    narrow = whole_numbers(parsed, arrow) if pa.types.is_integer(arrow) else parsed.cast(arrow)
+    for before, after in zip(_leaves(parsed), _leaves(narrow), strict=True):
+        if before.type != after.type:
+            size, limit = pc.abs(before), FLOAT32_LIMIT if after.type == pa.float32() else 2.0**53
+            if pc.any(pc.and_(pc.greater_equal(size, limit), pc.is_finite(size))).as_py():
+                raise ValueError("too large")
+    return narrow
+
+
+def _leaves(array: pa.Array) -> Iterator[pa.Array]:
+    if pa.types.is_nested(array.type):
+        for inner in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
+            yield from _leaves(inner)
+    else:
+        yield array
 
 
 def json_source(text: TextInput, options: JsonOptions) -> Source:
@@ -146,9 +169,16 @@ def json_source(text: TextInput, options: JsonOptions) -> Source:
         old: pins.get(old) or nodes[old].column(old, before.get(new)).named(old)
         for old, new in picks
     }
-    lenient = {name for name in columns if name in pins or nodes[name].has_huge()}
-    parser = _Parser(tuple(columns.values()), lenient, tally.saw_bad_rows)
-    return text_source(text, parser.columns, segments, splitter, parser)
+    inferred = {name: nodes[name] for name in columns if name not in pins}
+    for name, node in inferred.items():
+        if node.has(Numbers.LARGE | Numbers.ONLY_FLOAT, without=Numbers.FRACTION):
+            raise neither_int_nor_float(columns[name])
+    rounded = Numbers.LARGE_INTEGER | Numbers.FRACTION
+    notes = [rounding_note(name) for name, node in inferred.items() if node.has(rounded)]
+    lenient = {name for name in columns if name in pins or nodes[name].has(Numbers.HUGE)}
+    as_parsed = tuple(nodes[name].as_parsed(column) for name, column in columns.items())
+    parser = _Parser(tuple(columns.values()), as_parsed, lenient, tally.saw_bad_rows)
+    return text_source(text, parser.columns, segments, splitter, parser, notes)
 
 
 def _check_closed(segment: Segment) -> None:
@@ -162,7 +192,7 @@ def _check_closed(segment: Segment) -> None:
 
 def _refuse_fieldless(text: TextInput, segments: Sequence[Segment], splitter: SplitterFor) -> None:
     """Name the first bad row, if that is why no field was seen."""
-    parser = _Parser((Column("", "null"),), set())
+    parser = _Parser(columns := (Column("", "null"),), columns, set())
     for part in text_source(text, parser.columns, segments, splitter, parser).cut(1):
         next(part(Rejects(0)), None)
     raise DataError(f"{text.files[0].location} holds no object with a key, so it has no columns.")

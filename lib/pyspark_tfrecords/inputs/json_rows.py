@@ -14,11 +14,14 @@ from pyspark_tfrecords.inputs.lines import (
 )
 from pyspark_tfrecords.inputs.numerals import (
     FAILED,
+    FRACTION,
     LOWER_CASE,
     MINUS,
     POINT,
+    ZERO,
     is_digit,
     read_digits,
+    whole_value,
 )
 from pyspark_tfrecords.inputs.text_rows import TextRows
 from pyspark_tfrecords.records.columns import MAX_DEPTH
@@ -27,7 +30,8 @@ from pyspark_tfrecords.records.machine import copy, load8, shift_right, store8
 
 QUOTE, BACKSLASH, COMMA, COLON, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b'"\\,:[]{}'
 _E = ord("e")
-_INTEGER, _LARGE_INTEGER, _HUGE_INTEGER, _FRACTION = range(1, 5)  # other values: their first byte
+# Types of number. That of any other value is its first byte.
+_INTEGER, _LARGE_INTEGER, _HUGE_INTEGER, _FRACTION, _WHOLE, _LARGE_WHOLE, _HUGE_WHOLE = range(1, 8)
 _MULTIPLIER = 0x1E3779B97F4A7C15
 _SLOTS = 1 << 16
 
@@ -83,14 +87,29 @@ def _mix(code: int, value: int) -> int:
 
 
 @helper
+def _float_type(data: Bytes, first: int, at: int, stop: int) -> tuple[int, int]:
+    """`at` is the point or the exponent of the number that starts at `first`."""
+    at += load8(data, at) == POINT
+    while is_digit(data, at, stop):
+        at += 1
+    end = _scalar_end(data, at, stop)
+    if end == at and load8(data, at - 1) != ZERO:
+        return _FRACTION, end
+    value = whole_value(data, first, end, POINT)
+    if value < 0:
+        return _FRACTION if value == FRACTION else _HUGE_WHOLE, end
+    return _LARGE_WHOLE if value > 2**24 else _WHOLE, end
+
+
+@helper
 def _number_type(data: Bytes, at: int, stop: int) -> tuple[int, int]:
     first = at = at + (load8(data, at) == MINUS)
     while is_digit(data, at, stop):
         at += 1
-    if at == first or (
-        at < stop and (load8(data, at) == POINT or load8(data, at) | LOWER_CASE == _E)
-    ):
-        return _FRACTION, _scalar_end(data, at, stop)
+    if at == first:  # -Infinity, or no number
+        return MINUS, _scalar_end(data, at, stop)
+    if at < stop and (load8(data, at) == POINT or load8(data, at) | LOWER_CASE == _E):
+        return _float_type(data, first, at, stop)
     if at - first < 8:
         return _INTEGER, at
     value, after = read_digits(data, first, at)

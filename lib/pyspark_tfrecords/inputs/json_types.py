@@ -2,18 +2,26 @@
 
 import json
 import math
+import re
+import sys
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pyspark_tfrecords.errors import SchemaError
+from pyspark_tfrecords.inputs.numerals import FLOAT32_LIMIT
+from pyspark_tfrecords.inputs.text_numbers import TooLargeError, too_large
 from pyspark_tfrecords.records.columns import FLOATS, INTEGERS, MAX_DEPTH, Column
 from pyspark_tfrecords.records.features import kind_of
 
 MAX_KEYS = 10_000
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
+# Any escape, or a pair of surrogates. The group is a surrogate that stands alone.
+_ESCAPE = re.compile(rb"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)|\\.", re.I)
 _NAMES = {
     bool: "true or false",
     int: "a number",
@@ -36,9 +44,18 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _finite(text: str) -> float:
+    """A number too large for a double stays finite, so that it is refused as too large."""
+    return max(-sys.float_info.max, min(float(text), sys.float_info.max))
+
+
 def parse_object(text: bytes) -> dict[str, Any]:
+    if half := next(filter(None, _ESCAPE.findall(text)), None):
+        raise BadValueError(
+            f"{half.decode()} is half of a surrogate pair, and so no character. Remove it."
+        )
     try:
-        value = json.loads(text.decode(), object_pairs_hook=_unique)
+        value = json.loads(text.decode(), object_pairs_hook=_unique, parse_float=_finite)
     except RecursionError:
         raise BadValueError(_TOO_DEEP) from None
     except ValueError as error:
@@ -57,14 +74,37 @@ def parse_object(text: bytes) -> dict[str, Any]:
     raise BadValueError(_TOO_DEEP)
 
 
+class Numbers(Flag):
+    """The kinds of number that decide a field's type."""
+
+    NONE = 0
+    FLOAT = auto()  # written as one, or NaN
+    FRACTION = auto()
+    LARGE = auto()  # whole, and float32 may not hold it
+    LARGE_INTEGER = auto()  # and written as an integer
+    HUGE = auto()  # an integer that int64 does not hold
+    ONLY_FLOAT = auto()  # no fraction, yet no exact integer: infinite, or a float above 2^53
+
+    @classmethod
+    def of(cls, value: float) -> "Numbers":
+        size = abs(value)
+        if isinstance(value, int):
+            large = cls.LARGE | cls.LARGE_INTEGER if size > 2**24 else cls.NONE
+            return large if -(2**63) <= value < 2**63 else large | cls.HUGE
+        if not math.isfinite(value):
+            return cls.FLOAT if math.isnan(value) else cls.FLOAT | cls.ONLY_FLOAT
+        if value % 1 or size >= 1e38:  # as `whole_value` has it
+            return cls.FLOAT | cls.FRACTION
+        large = cls.LARGE if size > 2**24 else cls.NONE
+        return cls.FLOAT | large | (cls.ONLY_FLOAT if size > 2**53 else cls.NONE)
+
+
 @dataclass
 class Node:
     """The values seen at one path. The first kind wins; rows with another are bad."""
 
     kind: str | None = None
-    fractions: bool = False
-    large: bool = False  # an integer that float32 may not hold
-    huge: bool = False  # an integer that int64 does not hold
+    numbers: Numbers = Numbers.NONE
     children: dict[str, "Node"] = field(default_factory=dict)
 
     def add(self, value: Any) -> None:
@@ -73,10 +113,8 @@ class Node:
         self.kind = self.kind or _NAMES[type(value)]
         if self.kind != _NAMES[type(value)]:
             return
-        self.fractions |= isinstance(value, float)
-        if type(value) is int:
-            self.large |= abs(value) > 2**24
-            self.huge |= not -(2**63) <= value < 2**63
+        if self.kind == "a number":
+            self.numbers |= Numbers.of(value)
         elif isinstance(value, list):
             element = self.children.setdefault("element", Node())
             for item in value:
@@ -88,14 +126,14 @@ class Node:
     def merge(self, later: "Node") -> None:
         self.kind = self.kind or later.kind
         if self.kind == later.kind:
-            self.fractions |= later.fractions
-            self.large |= later.large
-            self.huge |= later.huge
+            self.numbers |= later.numbers
             for key, child in later.children.items():
                 self.children.setdefault(key, Node()).merge(child)
 
-    def has_huge(self) -> bool:
-        return self.huge or any(child.has_huge() for child in self.children.values())
+    def has(self, numbers: Numbers, without: Numbers = Numbers.NONE) -> bool:
+        """Whether this field, or one inside it, has all of `numbers` and none of `without`."""
+        here = numbers in self.numbers and not without & self.numbers
+        return here or any(child.has(numbers, without) for child in self.children.values())
 
     def count(self) -> int:
         return sum(child.count() for child in self.children.values()) or 1
@@ -121,10 +159,25 @@ class Node:
             return Column(name, kind, tuple(n.column(k, before.get(k)) for k, n in nodes.items()))
         if self.kind != "a number":
             return Column(name, "string" if self.kind == "a string" else "bool")
-        was_float = stored is not None and kind_of(stored) == "float"
-        if self.fractions or (was_float and not self.large):
-            return Column(name, "float64")
-        return Column(name, "string" if self.huge else "int64")  # ids past int64 stay exact as text
+        return Column(name, self._number_type(kind_of(stored) if stored else None))
+
+    def _number_type(self, stored_kind: str | None) -> str:
+        if Numbers.FRACTION in self.numbers:
+            return "float64"
+        if Numbers.LARGE not in self.numbers:
+            fits_stored = stored_kind == "int64" and Numbers.ONLY_FLOAT not in self.numbers
+            is_float = stored_kind == "float" or (Numbers.FLOAT in self.numbers and not fits_stored)
+            return "float64" if is_float else "int64"
+        if Numbers.ONLY_FLOAT in self.numbers:
+            return "float32"  # only for the advice to pin it so
+        return "string" if Numbers.HUGE in self.numbers else "int64"  # as text, ids stay exact
+
+    def as_parsed(self, column: Column) -> Column:
+        """`column` as Arrow is to parse it: with doubles wherever floats are written or wanted."""
+        if column.type in FLOATS or (column.type == "int64" and Numbers.FLOAT in self.numbers):
+            return replace(column, type="float64")
+        inner = (self.children.get(c.name, Node()).as_parsed(c) for c in column.children)
+        return replace(column, children=tuple(inner))
 
 
 def fit(value: Any, column: Column, path: str, lenient: bool) -> Any:
@@ -142,6 +195,8 @@ def fit(value: Any, column: Column, path: str, lenient: bool) -> Any:
         }
     try:
         return _fit_scalar(value, kind, lenient)
+    except TooLargeError:
+        raise BadValueError(too_large(path)) from None
     except (ValueError, OverflowError, TypeError):
         shown = json.dumps(value)[:80]
         remedy = (
@@ -160,8 +215,12 @@ def _fit_scalar(value: Any, kind: str, lenient: bool) -> Any:
         if lenient:
             return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
     elif kind in FLOATS and is_number:
-        return float(value)
+        if abs(number := float(value)) >= FLOAT32_LIMIT and "inf" not in str(value).lower():
+            raise TooLargeError
+        return number
     elif kind in INTEGERS and is_number:
+        if isinstance(value, float) and math.isnan(value):
+            return None
         exact = not isinstance(value, float) or (value == math.floor(value) and abs(value) <= 2**53)
         if exact and np.iinfo(kind).min <= int(value) <= np.iinfo(kind).max:
             return int(value)

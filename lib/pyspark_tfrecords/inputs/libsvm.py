@@ -12,9 +12,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs import libsvm_rows as compiled
 from pyspark_tfrecords.inputs.decoding import TextFile
 from pyspark_tfrecords.inputs.lines import START, Splitter, split_lines
+from pyspark_tfrecords.inputs.numerals import FLOAT32_LIMIT
 from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.text import TextInput, text_source
 from pyspark_tfrecords.inputs.text_rows import TextRows
@@ -26,7 +28,6 @@ from pyspark_tfrecords.records.compiled import Ints
 from pyspark_tfrecords.records.features import kind_of
 
 _NUMBER = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|nan|inf|infinity)", re.I)
-_FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
 
 
 def _splitter(_: TextFile) -> Splitter:
@@ -53,9 +54,14 @@ class _Tally:
         count = compiled.survey(rows.data, rows.table, self.counts, doubts)
         spans = doubts[:count, compiled.TEXT_START :].tolist()
         for text in {rows.data[start:stop].tobytes() for start, stop in spans}:
-            self.counts[compiled.FRACTIONS] += (
-                bool(_NUMBER.fullmatch(text)) and _whole(text) is None
-            )
+            if not _NUMBER.fullmatch(text):
+                continue
+            if (whole := _whole(text)) is not None:
+                self.counts[compiled.LARGE] += abs(whole) > 2**24
+            else:
+                self.counts[
+                    compiled.FRACTIONS if abs(float(text)) < 2**63 else compiled.NOT_INT64
+                ] += 1
 
     def merge(self, later: Self) -> None:
         self.counts += later.counts
@@ -63,6 +69,7 @@ class _Tally:
 
 @dataclass(frozen=True)
 class _Parser:
+    labels: bool
     lists: bool
     weights: bool
     qids: bool
@@ -77,12 +84,12 @@ class _Parser:
 
         label = "int64" if self.whole_labels else "float32"
         optional = [
+            (self.labels, listed("label", label) if self.lists else Column("label", label)),
             (self.weights, Column("weight", "float32")),
             (self.qids, Column("qid", "int64")),
             (self.fields, listed("field", "int64")),
         ]
         return [
-            listed("label", label) if self.lists else Column("label", label),
             *(column for is_there, column in optional if is_there),
             listed("index", "int64"),
             listed("value", "float32"),
@@ -94,7 +101,9 @@ class _Parser:
         whole_labels, labels = np.empty(size, np.int64), np.empty(size, np.float32)
         fields, indices = np.empty((2, size // 3 + 1), np.int64)
         values, weights = np.empty(size // 3 + 1, np.float32), np.zeros(len(rows), np.float32)
-        form = np.array([self.lists, self.weights, self.fields, self.whole_labels, self.offset])
+        form = np.array(
+            [self.lists, self.weights, self.fields, self.whole_labels, self.offset, self.labels]
+        )
         outputs = whole_labels, labels, weights, fields, indices, values
         count = compiled.parse(rows.data, rows.table, form, results, *outputs, doubts)
         chosen_labels: NDArray[Any] = whole_labels if self.whole_labels else labels
@@ -137,7 +146,7 @@ class _Parser:
                     cause = f"the label {_quoted(text)} is not an int64. Use --label-type float."
                     causes.setdefault(row, cause)
                 targets[target][slot] = whole or 0
-            elif abs(number := float(text)) >= _FLOAT32_LIMIT and b"inf" not in text.lower():
+            elif abs(number := float(text)) >= FLOAT32_LIMIT and b"inf" not in text.lower():
                 causes.setdefault(row, f"{_quoted(text)} is too large for float32. Scale it.")
             else:
                 targets[target][slot] = number
@@ -148,7 +157,7 @@ class _Parser:
         causes = {
             compiled.BAD_LABEL: "is not a label.",
             compiled.NO_LABEL: "stands where the label should. If it is label:weight, which "
-            "most lines lack, use --input-option weights=yes.",
+            "most lines lack, use --input-option weights=yes. If no line has a label, weights=no.",
             compiled.BAD_QID: "is not qid:N.",
             compiled.BAD_FEATURE: f"is not {feature}.",
             compiled.BAD_INDEX: f"has an index out of range once {self.offset} is added.",
@@ -164,22 +173,37 @@ def _lists(lengths: NDArray[Any], values: NDArray[Any]) -> pa.ListArray:
     return list_array(lengths, arrow_array(values[: lengths.sum()]))
 
 
+def _are_binary(counts: Sequence[int]) -> bool:
+    """Whether the labels are two classes. All 0 or all 1 is no sign: so is a dense first index."""
+    classes = counts[compiled.MINUS_ONES : compiled.ONES + 1]
+    return sum(classes) == counts[compiled.LINES] and bool(classes[0] or all(classes[1:]))
+
+
 def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:
     segments, tally = survey(text, _splitter, _Tally)
     counts, before = tally.counts.tolist(), {column.name: column for column in text.stored}
     label = before.get("label", Column("label", "int64"))
     lists = counts[compiled.LISTS] > 0 or label.type == "array"
     was_float = kind_of(label.children[0] if label.children else label) == "float"
-    whole = not counts[compiled.FRACTIONS] and not (was_float and not counts[compiled.LARGE])
-    mostly_weighted = 2 * counts[compiled.WEIGHTS] >= max(counts[compiled.LINES], 1)
+    # Beside large labels a nan is a bad row, since as floats they would be rounded.
+    could_be_float = (was_float or counts[compiled.NOT_INT64]) and not counts[compiled.LARGE]
+    whole = not counts[compiled.FRACTIONS] and not could_be_float
+    half = max(counts[compiled.LINES], 1) / 2
+    weights = options.weights
+    if weights is None:
+        weights = "weight" in before or (counts[compiled.WEIGHTS] >= half and not lists)
+        if weights and "weight" not in before and not _are_binary(counts):
+            raise DataError(
+                f"{text.files[0].location}: its lines begin as 3:0.5 does, which is ambiguous. If "
+                "that is label:weight, use --input-option weights=yes. If it is a feature, and "
+                "the lines have no label, use --input-option weights=no."
+            )
+    starting_with_features = counts[compiled.WEIGHTS] + counts[compiled.UNLABELLED]
     triples, pairs = counts[compiled.TRIPLES], counts[compiled.PAIRS]
     parser = _Parser(
+        labels=options.weights is not False or lists or starting_with_features <= half,
         lists=lists,
-        weights=(
-            (mostly_weighted and not lists) or "weight" in before
-            if options.weights is None
-            else options.weights
-        ),
+        weights=weights,
         qids=counts[compiled.QIDS] > 0 or "qid" in before,
         fields=triples > pairs or (not pairs and "field" in before),
         whole_labels=options.label_type == "int64" if options.label_type else whole,

@@ -1,6 +1,6 @@
 """The compiled part of the libsvm reader. A line is
 
-    label[,label...][:weight] [qid:N] [field:]index:value ... [# comment]
+    [label[,label...][:weight]] [qid:N] [field:]index:value ... [# comment]
 
 Labels and values that `read_float` cannot vouch for are noted, by span, for Python to read.
 """
@@ -30,9 +30,11 @@ COLON, COMMA, HASH = b":,#"
 _QID = int.from_bytes(b"qid:", "little")
 
 # What a line is like: the columns of `survey`'s counts.
-LINES, LISTS, WEIGHTS, QIDS, PAIRS, TRIPLES, FRACTIONS, LARGE = range(8)
+LINES, LISTS, WEIGHTS, UNLABELLED, QIDS, PAIRS, TRIPLES = range(7)
+# What a label is like: more of them. NOT_INT64 is for those that have no fraction, such as nan.
+MINUS_ONES, ZEROS, ONES, FRACTIONS, NOT_INT64, LARGE = range(7, 13)
 # What the input is like: the entries of `form`.
-HAS_LISTS, HAS_WEIGHTS, HAS_FIELDS, WHOLE_LABELS, OFFSET = range(5)
+HAS_LISTS, HAS_WEIGHTS, HAS_FIELDS, WHOLE_LABELS, OFFSET, HAS_LABELS = range(6)
 # What was made of each line: the columns of `results`. A bad line's span is the token at fault.
 FAULT, FAULT_START, FAULT_STOP, LABELS, FEATURES, WEIGHTED, QID = range(7)
 SOUND, BAD_LABEL, NO_LABEL, BAD_QID, BAD_FEATURE, BAD_INDEX = range(6)
@@ -105,12 +107,16 @@ def survey(data: Bytes, table: IntTable, counts: OutInts, doubts: IntTable) -> i
         at, labels_end, end = _label_span(data, table[row, START], stop, False)
         counts[LINES] += 1
         counts[WEIGHTS] += labels_end < end
+        counts[UNLABELLED] += at == end
+        counts[TRIPLES] += _find(data, labels_end + 1, end, COLON) < end
         numeric = True
         is_list = _find(data, at, labels_end, COMMA) < labels_end
         while at < labels_end:
             comma = _find(data, at, labels_end, COMMA)
             whole, is_whole = _whole_number(data, at, comma)
             counts[LARGE] += is_whole and abs(whole) > 2**24
+            if is_whole and abs(whole) <= 1:
+                counts[ZEROS + whole] += 1
             if not is_whole:
                 value, after = read_float(data, at, comma)
                 if after == comma and value % 1 != 0:
@@ -158,6 +164,8 @@ def parse(
     for row in range(len(table)):
         stop, first_label, first_feature = table[row, STOP], label, feature
         token, labels_end, end = _label_span(data, table[row, START], stop, form[HAS_LISTS] != 0)
+        if not form[HAS_LABELS]:
+            labels_end = end = token
         at, fault = token, SOUND
         while token < end and at <= labels_end:
             comma = _find(data, at, labels_end, COMMA)
@@ -168,7 +176,7 @@ def parse(
             if not sure:
                 doubted = _doubt(doubts, doubted, row, LABEL, label, at, comma)
             label, at = label + 1, comma + 1
-        if not form[HAS_LISTS] and label != first_label + 1:
+        if form[HAS_LABELS] and not form[HAS_LISTS] and label != first_label + 1:
             fault = NO_LABEL if token == end else BAD_LABEL
         results[row, WEIGHTED], results[row, QID] = labels_end < end, FAILED
         if labels_end < end:

@@ -9,6 +9,8 @@ from pyspark_tfrecords.records.wire import INT64_MAX
 PLUS, MINUS, POINT, ZERO = b"+-.0"
 LOWER_CASE = 0x20  # the bit that makes an ASCII letter lower case
 FAILED = -1
+FRACTION, BEYOND_DOUBLES = -1, -2  # what `whole_value` gives for a number that has none
+FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
 
 _E = ord("e")
 _MAX_DIGITS = 10**17  # another digit still fits in int64
@@ -39,6 +41,38 @@ def read_digits(data: Bytes, at: int, stop: int) -> tuple[int, int]:
         value = value * 10 + digit
         at += 1
     return value, at if at > start else FAILED
+
+
+@helper
+def whole_value(data: Bytes, at: int, stop: int, point: int) -> int:
+    """The magnitude of a number such as 1.5e10, if it is whole and a double surely holds it.
+
+    What is far too large for float32 counts as a FRACTION: it is refused as any such float is.
+    """
+    end = at
+    while end < stop and load8(data, end) | LOWER_CASE != _E:
+        end += 1
+    places = 0  # digits before the point, once the exponent has moved it
+    for position in range(at, end):
+        if load8(data, position) == point:
+            break
+        places += is_digit(data, position, end)
+    if end < stop:
+        direction, after = read_sign(data, end + 1, stop)
+        places += direction * min(read_digits(data, after, stop)[0], 1000)
+    if places > 38:
+        return FRACTION
+    value = 0
+    for position in range(at, end):
+        if is_digit(data, position, end):
+            digit = load8(data, position) - ZERO
+            if places > 0:
+                value, places = min(value * 10 + digit, 2**54), places - 1
+            elif digit:
+                return FRACTION
+    for _ in range(places):
+        value = min(value * 10, 2**54)
+    return value if value <= 2**53 else BEYOND_DOUBLES
 
 
 @helper

@@ -20,8 +20,20 @@ from pyspark_tfrecords.options.base import (
 InputFormat = Literal["parquet", "libsvm", "csv", "json", "orc", "avro", "delta", "hudi", "iceberg"]
 
 
+SPACES = "spaces"  # as a separator: any number of them
+_CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
+
+
+def _separator(value: Any) -> str:
+    text = (_CHARACTER_NAMES | {SPACES: SPACES}).get(str(value).lower(), str(value))
+    is_word = len(text) > 1 and text != SPACES and any(map(str.isalnum, text))
+    if is_word or "\r" in text or "\n" in text:
+        raise ValueError("Give a character or several, such as ::, or tab, space, spaces or none.")
+    return text
+
+
 def _character(value: Any) -> str:
-    text = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}.get(str(value).lower(), str(value))
+    text = _CHARACTER_NAMES.get(str(value).lower(), str(value))
     if len(text) > 1 or not text.isascii() or text in ("\r", "\n"):
         raise ValueError("Give one ASCII character, or tab, space or none.")
     return text
@@ -67,7 +79,9 @@ class LibsvmFlags(TextOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class LibsvmOptions(LibsvmFlags):
-    weights: bool | None = option(None, YES_OR_NO, "Whether label:weight may begin a line.")
+    weights: bool | None = option(
+        None, YES_OR_NO, "Whether 3:0.5 at the start of a line is label:weight, or a feature."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +93,9 @@ class JsonOptions(TextOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class CsvFlags(JsonOptions):
-    separator: str | None = option(None, CHARACTER, "CSV: what stands between cells.")
+    separator: str | None = option(
+        None, Value("TEXT", _separator), "CSV: what stands between cells; also tab, spaces or none."
+    )
     quote: str | None = option(None, CHARACTER, "CSV: what encloses cells, or none.")
     header: bool | None = option(None, YES_OR_NO, "CSV: whether a row names the columns.")
     array_separator: str | None = option(
@@ -99,7 +115,7 @@ class CsvOptions(CsvFlags):
     def __post_init__(self) -> None:
         super().__post_init__()
         quote = '"' if self.quote is None else self.quote
-        if self.separator and self.separator in (quote, self.escape):
+        if any(mark and mark in (self.separator or "") for mark in (quote, self.escape)):
             raise UsageError("the separator cannot also be the quote or the escape.")
 
 
