@@ -140,6 +140,14 @@ def test_files_with_different_columns_are_merged_by_spark(source, route):
     assert route() == "spark"
 
 
+def test_a_column_that_is_all_null_in_one_file_has_the_type_of_the_others(cli, source, out):
+    pd.DataFrame({"id": [1], "tag": None, "tags": [[]]}).to_parquet(source / "1.parquet")
+    pd.DataFrame({"id": [2], "tag": "a", "tags": [["b"]]}).to_parquet(source / "2.parquet")
+    assert not spark_can_read([locate(path) for path in source.iterdir()])
+    assert cli("export", source, out).status == 0
+    assert examples(out) == [{"id": [1], "tags": []}, {"id": [2], "tag": [b"a"], "tags": [b"b"]}]
+
+
 def test_partition_folders_give_their_columns_to_the_tasks(source, route):
     table = clicks(20).set_column(1, "label", pa.array(["yes", "no"] * 10))
     pq.write_to_dataset(table, source, ["label"])

@@ -3,8 +3,9 @@
 import functools
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -26,6 +27,30 @@ class FileTypes:
     spark_can_read: bool
     casts: Mapping[str, pa.DataType]  # of the columns that Arrow reads in a type with no feature
 
+    def leaves_of(self, names: Collection[str]) -> list[int]:
+        return [leaf for leaf, owner in enumerate(self.owners) if owner in names]
+
+
+def common_columns(kinds: Collection[FileTypes]) -> tuple[Column, ...] | None:
+    """The columns that the files share, or None if they differ.
+
+    What is null throughout a file takes its type from the others, else the one that Spark gives it.
+    """
+    common = _common([Column("", "struct", columns) for columns in {k.columns for k in kinds}])
+    return common.children if common else None
+
+
+def _common(versions: Sequence[Column]) -> Column | None:
+    if len({column.name for column in versions}) != 1:
+        return None
+    typed = [column for column in versions if column.type != "null"]
+    if not typed:
+        return Column(versions[0].name, "int32")
+    if len({(replace(column, children=()), len(column.children)) for column in typed}) != 1:
+        return None
+    children = [_common(parts) for parts in zip(*(c.children for c in typed), strict=True)]
+    return replace(typed[0], children=tuple(children)) if all(children) else None
+
 
 def file_types(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> FileTypes:
     """`notes` are the footer's keys and values."""
@@ -38,8 +63,12 @@ def _file_types(serialized: bytes, spark_schema: bytes | None, old_calendar: boo
     stored = pa.ipc.read_schema(pa.py_buffer(serialized))
     schema = pa.schema((field.name, _plain_type(field.type)) for field in stored)
     columns = tuple(map(_as_spark_reads, columns_of(schema)))
+    is_stale = False
     if spark_schema:
-        declared = {c.name: c for c in columns_from_spark(json.loads(spark_schema))}
+        # Arrow keeps Spark's schema in a file whose columns it changes, and Spark trusts it.
+        root = Column("", "struct", _declared_columns(spark_schema))
+        is_stale = not _same_fields(Column("", "struct", columns), root)
+        declared = {column.name: column for column in root.children}
         columns = tuple(_as_declared(column, declared.get(column.name)) for column in columns)
     spellings = Counter(column.name.lower() for column in columns)
     doubtful = frozenset(
@@ -50,7 +79,38 @@ def _file_types(serialized: bytes, spark_schema: bytes | None, old_calendar: boo
     owners = (f.name for f in schema for part in arrow_parts(f.type) if not part.num_fields)
     rejected = any(_spark_rejects(part) for field in stored for part in arrow_parts(field.type))
     casts = {f.name: f.type for f, old in zip(schema, stored, strict=True) if f.type != old.type}
-    return FileTypes(columns, doubtful, tuple(owners), not rejected, casts)
+    return FileTypes(columns, doubtful, tuple(owners), not (rejected or is_stale), casts)
+
+
+def _declared_columns(spark_schema: bytes) -> tuple[Column, ...]:
+    try:
+        return columns_from_spark(json.loads(spark_schema))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ValueError("the Spark schema in its footer is damaged") from None
+
+
+def check_nullability(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> None:
+    """Compare the two schemas of a file that Spark wrote. If this is wrong, so is every value."""
+
+    def check(fields: Iterable[pa.Field], declared: Any) -> None:
+        by_name = {entry["name"]: entry for entry in declared.get("fields", ())}
+        for field in (field for field in fields if field.name in by_name):
+            entry = by_name[field.name]
+            if field.nullable != entry.get("nullable", field.nullable):
+                raise ValueError(f'its footer disagrees on whether "{field.name}" may be null')
+            if pa.types.is_struct(field.type) and isinstance(entry["type"], dict):
+                check(field.type, entry["type"])
+
+    check(schema, json.loads(notes.get(_SPARK_SCHEMA) or "{}"))
+
+
+def _same_fields(column: Column, declared: Column) -> bool:
+    if column.type != declared.type:
+        return True
+    fields = {child.name: child for child in declared.children}
+    return fields.keys() == {child.name for child in column.children} and all(
+        _same_fields(child, fields[child.name]) for child in column.children
+    )
 
 
 def _plain_type(arrow: pa.DataType) -> pa.DataType:
@@ -79,8 +139,6 @@ def _spark_rejects(arrow: pa.DataType) -> bool:
 
 
 def _as_spark_reads(column: Column) -> Column:
-    if column.type == "null":
-        return Column(column.name, "int32")
     if column.type == "uint64":
         return Column(column.name, "decimal", precision=20, scale=0)
     if column.type.startswith("uint"):
@@ -90,8 +148,8 @@ def _as_spark_reads(column: Column) -> Column:
 
 def _as_declared(column: Column, declared: Column | None) -> Column:
     """Spark trusts its own schema in the footer: it tells vectors and time zones apart."""
-    if declared is None:
-        return replace(column, type="undeclared")
+    if declared is None or not _same_fields(column, declared):
+        return column
     if declared.type in VECTORS or kind_of(declared) == (kind_of(column) or "none"):
         return declared
     names = [[child.name for child in c.children] for c in (column, declared)]

@@ -22,6 +22,15 @@ _BAD_DATA = re.compile(
     r"INVALID_FORMAT|CAST_|ARITHMETIC_OVERFLOW|DIVIDE_BY_ZERO|"  # Spark 3.5 gives no SQLSTATE
     r"FileFormatException|SchemaColumnConvertNotSupported|ParquetDecodingException"
 )
+_REMEDIES = {
+    r"ChecksumException|CRC checksum verification|values in column chunk|"
+    r"PageHeader: (Required field|don't know|Unrecognized)": (
+        "The file is damaged. Replace or remove it."
+    ),
+    r"Null File Decryptor|encrypted footer\. No keys": (
+        "The data is encrypted. Select only columns that are not, or give Spark the keys."
+    ),
+}
 
 
 def attempt(task: Callable[[T], R], item: T) -> R | Exception:
@@ -66,6 +75,9 @@ def explain(error: BaseException) -> TFRecordsError | None:
         return UsageError(headline)
     if causes:
         headline = "\n  ".join(dict.fromkeys(c.rpartition("Exception: ")[2] for c in causes[-2:]))
+    for sign, remedy in _REMEDIES.items():
+        if re.search(sign, text):
+            return DataError(f"{headline}\n{remedy}")
     if is_data or names & {"ArithmeticException", "NumberFormatException", "DateTimeException"}:
         return DataError(headline)
     return InfrastructureError(f"Spark failed: {headline}")
