@@ -16,7 +16,7 @@ from benchmarks.report import draw_chart, print_tables
 from benchmarks.routing import routing
 from benchmarks.shapes import DATA
 from benchmarks.store import running_store
-from pyspark_tfrecords.tasks import usable_cores
+from pyspark_tfrecords.resources import usable_cores
 
 _SMALL_PARTS = {"routing": routing, "loading": loading, "decoding": decoding}
 _PARTS = ("interfaces", *_SMALL_PARTS)

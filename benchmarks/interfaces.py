@@ -31,10 +31,10 @@ from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.dataset.manifest import Manifest, read_manifest
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.resources import usable_cores
 from pyspark_tfrecords.spark.exports import export_files
 from pyspark_tfrecords.spark.session import Cluster, sql_settings
 from pyspark_tfrecords.spark.write import batch_limits
-from pyspark_tfrecords.tasks import usable_cores
 
 PEER_OF = {
     "command": "jar",

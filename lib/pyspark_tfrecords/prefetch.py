@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from pyspark_tfrecords.tasks import usable_cores
+from pyspark_tfrecords.resources import usable_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +16,7 @@ _MOST_THREADS = 8
 
 
 def _threads() -> int:
-    return min(usable_cores(), _MOST_THREADS)
+    return min(usable_threads(), _MOST_THREADS)
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """Running tasks and reporting progress, without saying where: here, or on Spark."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
+
+from pyspark_tfrecords.resources import usable_threads
 
 IO_THREADS = 16
 T = TypeVar("T")
@@ -63,15 +64,15 @@ class Runner(Protocol):
         """Run a quick check wherever tasks will run."""
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Threads:
     """Runs tasks in this process. Kernels, Arrow and the compressors all release the GIL."""
 
-    def __init__(self, slots: int | None = None) -> None:
-        self.slots = slots or usable_cores()
+    def __init__(self, slots: int | Callable[[], int] = usable_threads) -> None:
+        self._slots = slots
+
+    @property
+    def slots(self) -> int:
+        return self._slots() if callable(self._slots) else self._slots
 
     def probe(self, check: Callable[[], None]) -> None:
         check()

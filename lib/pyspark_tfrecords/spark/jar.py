@@ -26,9 +26,9 @@ from pyspark_tfrecords.records.restore import restore
 from pyspark_tfrecords.records.rounding import Rounding, check_rounding
 from pyspark_tfrecords.records.views import flat_layout
 from pyspark_tfrecords.spark.connectors import SPARK_TFRECORD, find_connector
-from pyspark_tfrecords.spark.failures import our_errors
 from pyspark_tfrecords.spark.frames import spark_schema
-from pyspark_tfrecords.spark.runner import Batches, SparkRunner, watching
+from pyspark_tfrecords.spark.overrides import overriding
+from pyspark_tfrecords.spark.runner import Batches, SparkRunner, running_job
 from pyspark_tfrecords.spark.session import spark_url
 from pyspark_tfrecords.spark.write import FrameRows
 
@@ -62,7 +62,7 @@ class JarRows(FrameRows):
             writer = writer.format(connector.source).options(
                 recordType=options.record_type, **codec
             )
-            with our_errors(), watching(spark):
+            with running_job(spark):
                 writer.save(spark_url(folder, spark))
         check_rounding([rounding.value], plan.layout)
         files = [
@@ -113,9 +113,5 @@ def _flattened(piece: pa.RecordBatch, layout: Layout) -> FlatBatch:
 def _codec(frame: DataFrame, compression: str) -> Iterator[dict[str, str]]:
     """Given no codec, the connectors would obey the cluster's, which may be Snappy."""
     conf = frame.sparkSession.sparkContext._jsc.hadoopConfiguration()
-    before = conf.get(_COMPRESS, "false")
-    conf.set(_COMPRESS, "false")
-    try:
+    with overriding(conf, conf, {_COMPRESS: "false"}):
         yield {"codec": _CODECS[compression]} if compression in _CODECS else {}
-    finally:
-        conf.set(_COMPRESS, before)

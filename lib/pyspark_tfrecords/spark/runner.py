@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from pyspark_tfrecords.spark.failures import attempt, our_errors, unwrap
 from pyspark_tfrecords.spark.probe import probe
-from pyspark_tfrecords.spark.session import context_of
+from pyspark_tfrecords.spark.session import context_of, sql_settings
 from pyspark_tfrecords.tasks import SILENT, progress
 
 T = TypeVar("T")
@@ -21,6 +21,7 @@ R = TypeVar("R")
 Batches = Iterator[pa.RecordBatch]
 
 _UNKNOWN_SLOTS = 16
+_PAGE_CHECKSUMS = {"parquet.page.verify-checksum.enabled": "true"}
 
 
 class SparkRunner:
@@ -66,7 +67,7 @@ def run_on(frame: DataFrame, task: Callable[[Batches], R]) -> list[R]:
         settle_worker()
         yield pa.record_batch([pa.array([result], pa.binary())], ["result"])
 
-    with our_errors(), watching(frame.sparkSession):
+    with running_job(frame.sparkSession):
         rows = frame.mapInArrow(run, "result binary").collect()
     return unwrap([pickle.loads(row.result) for row in rows])
 
@@ -80,7 +81,14 @@ def settle_worker() -> None:
 
 
 @contextmanager
-def watching(spark: SparkSession) -> Iterator[None]:
+def running_job(spark: SparkSession) -> Iterator[None]:
+    """Around a Spark job: check Parquet's page checksums, show progress, and restore our errors."""
+    with our_errors(), sql_settings(spark, _PAGE_CHECKSUMS), _watching(spark):
+        yield
+
+
+@contextmanager
+def _watching(spark: SparkSession) -> Iterator[None]:
     """Pass Spark's count of finished tasks on to whoever shows progress."""
     listener, context, stop = progress.get(), context_of(spark), threading.Event()
     if listener is SILENT or context is None:

@@ -3,15 +3,16 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pyspark_tfrecords.dataset.filesystem import PathLike, locate
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import InfrastructureError
-from pyspark_tfrecords.tasks import Runner, Threads, progress, usable_cores
+from pyspark_tfrecords.resources import embedded_spark_size, usable_threads
+from pyspark_tfrecords.spark.overrides import overriding
+from pyspark_tfrecords.tasks import Runner, Threads, progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -60,7 +61,10 @@ class Cluster:
     def runner(self) -> Runner:
         """Runs tasks that need no JVM themselves."""
         if not self._given:
-            return Threads()
+            # Once started, Spark and its workers hold memory that threads would have had.
+            return Threads(
+                lambda: embedded_spark_size().cores if self._started else usable_threads()
+            )
         from pyspark_tfrecords.spark.runner import SparkRunner
 
         return SparkRunner(self.spark)
@@ -68,7 +72,9 @@ class Cluster:
     def verifier(self) -> Runner:
         """On one machine, threads share one TensorFlow where each worker would load its own."""
         runner = self.runner()
-        return Threads(runner.slots) if self._given and self.is_local else runner
+        if self._given and self.is_local:
+            return Threads(min(runner.slots, usable_threads()))
+        return runner
 
     @property
     def is_embedded(self) -> bool:
@@ -129,19 +135,12 @@ def context_of(spark: "SparkSession") -> Any:
     return None if "connect" in type(spark).__module__ else spark.sparkContext
 
 
-@contextmanager
-def sql_settings(spark: "SparkSession", settings: Mapping[str, object]) -> Iterator[None]:
-    previous = {name: spark.conf.get(name, None) for name in settings}
-    try:
-        for name, value in settings.items():
-            spark.conf.set(name, str(value))
-        yield
-    finally:
-        for name, before in previous.items():
-            if before is None:
-                spark.conf.unset(name)
-            else:
-                spark.conf.set(name, before)
+def sql_settings(
+    spark: "SparkSession", settings: Mapping[str, object]
+) -> AbstractContextManager[None]:
+    # Several Python objects may stand for one session of the JVM.
+    session = spark if context_of(spark) is None else spark._jsparkSession
+    return overriding(session, spark.conf, settings)
 
 
 def _running_session() -> "SparkSession | None":
@@ -170,16 +169,10 @@ def _start(master: str | None, verbose: bool) -> "SparkSession":
 
 
 def _embedded_settings() -> dict[str, str]:
-    import psutil
-
-    memory = psutil.virtual_memory().total
-    container_limit = Path("/sys/fs/cgroup/memory.max")
-    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
-        memory = min(memory, int(limit))
+    size = embedded_spark_size()
     return {
-        "spark.master": f"local[{usable_cores()}]",
-        # The rest is for the Python workers and TensorFlow.
-        "spark.driver.memory": f"{max(memory // 3 >> 20, 512)}m",
+        "spark.master": f"local[{size.cores}]",
+        "spark.driver.memory": f"{size.heap_bytes >> 20}m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",

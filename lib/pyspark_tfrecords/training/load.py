@@ -20,6 +20,7 @@ from pyspark_tfrecords.records.framing import DamagedError
 from pyspark_tfrecords.records.scan import Scanner
 from pyspark_tfrecords.records.values import Values
 from pyspark_tfrecords.records.views import BYTE_ARRAY, layout_of
+from pyspark_tfrecords.resources import usable_cores, usable_memory
 from pyspark_tfrecords.tasks import Threads
 from pyspark_tfrecords.training.forms import Form, forms_of, missing_value
 from pyspark_tfrecords.training.runtime import reuse_large_blocks, tensorflow
@@ -58,6 +59,9 @@ def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
     if stream.rows is not None:
         result = result.apply(tf.data.experimental.assert_cardinality(-(-stream.rows // size)))
     settings = tf.data.Options()
+    # TensorFlow would tune itself to the host, whatever the container allows.
+    settings.autotune.cpu_budget = usable_cores()
+    settings.autotune.ram_budget = usable_memory() // 2
     if options.shard[1] > 1:
         settings.experimental_distribute.auto_shard_policy = (
             tf.data.experimental.AutoShardPolicy.OFF
