@@ -31,6 +31,7 @@ from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.dataset.manifest import Manifest, read_manifest
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.options.reading import ListForm
 from pyspark_tfrecords.resources import usable_cores
 from pyspark_tfrecords.spark.exports import export_files
 from pyspark_tfrecords.spark.session import Cluster, sql_settings
@@ -134,7 +135,7 @@ class Case:
         return self._files().coalesce(10**6)
 
     @functools.cached_property
-    def _lists(self) -> str:
+    def _lists(self) -> ListForm:
         """TensorFlow is fastest with fixed-length features, so it gets them where they fit."""
         manifest = read_manifest(locate(self.dataset))
         assert isinstance(manifest, Manifest)
@@ -163,7 +164,7 @@ class Case:
     def writers(self, new_path: Callable[[], str]) -> dict[str, Contender]:
         kind, source = self.shape.record_type, self.shape.parquet(self.size)
 
-        def write(frame: Callable[[], DataFrame], **options: str) -> Contender:
+        def write(frame: Callable[[], DataFrame], **options: Any) -> Contender:
             return lambda: _on_spark(
                 lambda: tfr.write(frame(), new_path(), record_type=kind, **options)
             )

@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from pyspark_tfrecords.options.output import RecordType
+
 DATA = Path(__file__).parent / "data"
 
 
@@ -105,7 +107,7 @@ class Shape:
     rows: int  # at size 1
     files: int = 4
     group_rows: int = 250_000
-    record_type: str = "Example"
+    record_type: RecordType = "Example"
     batch: int = 4096
 
     def parquet(self, size: float) -> Path:

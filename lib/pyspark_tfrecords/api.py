@@ -1,11 +1,20 @@
 """The public functions. Each imports what it needs, so that none pays for the others."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from pyspark_tfrecords.dataset.catalog import Paths, open_dataset
 from pyspark_tfrecords.dataset.filesystem import PathLike, locate
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.options.keywords import (
+    LoadKeywords,
+    PickKeywords,
+    ReadKeywords,
+    SpecKeywords,
+    StreamKeywords,
+    VerifyKeywords,
+    WriteKeywords,
+)
+from pyspark_tfrecords.options.output import Mode, WriteOptions
 from pyspark_tfrecords.options.reading import (
     LoadOptions,
     PickOptions,
@@ -29,7 +38,9 @@ if TYPE_CHECKING:
     from pyspark_tfrecords.dataset.profile import Profile
 
 
-def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Manifest | None":
+def write(
+    data: Any, path: PathLike, mode: Mode = "error", **options: Unpack[WriteKeywords]
+) -> "Manifest | None":
     """Write a Spark or pandas DataFrame, or Arrow data, to the folder `path`.
 
     The options are those of `tfrecords export` in snake_case (docs/commands.md), except that
@@ -43,7 +54,9 @@ def write(data: Any, path: PathLike, mode: str = "error", **options: Any) -> "Ma
     return outcome.manifest
 
 
-def verify(path: Paths, *, spark: "SparkSession | None" = None, **options: Any) -> "Report":
+def verify(
+    path: Paths, *, spark: "SparkSession | None" = None, **options: Unpack[VerifyKeywords]
+) -> "Report":
     """Check the files at `path`, on the executors of `spark` if given.
 
     Raises VerificationError if anything is wrong. The options are those of `tfrecords verify`.
@@ -54,11 +67,10 @@ def verify(path: Paths, *, spark: "SparkSession | None" = None, **options: Any) 
     return check_paths(path, VerifyOptions.parse(options), cluster.locate, cluster.verifier())
 
 
-def load(path: Paths, batch_size: int, **options: Any) -> Any:
+def load(path: Paths, batch_size: int, **options: Unpack[LoadKeywords]) -> Any:
     """A `tf.data.Dataset` of batches: dicts of tensors, or with `label=`, (features, label) pairs.
 
-    docs/loading.md lists the options: features, lists, defaults, spec, label, shuffle,
-    shuffle_buffer, seed, epochs, drop_remainder, cache, shard, split and partitions.
+    docs/loading.md describes the options of this and the other readers.
     """
     from pyspark_tfrecords.training.load import load_dataset
 
@@ -66,25 +78,23 @@ def load(path: Paths, batch_size: int, **options: Any) -> Any:
     return load_dataset(open_dataset(path, parsed, locate, one_split=True), parsed)
 
 
-def batches(path: Paths, **options: Any) -> "Iterator[pa.RecordBatch]":
-    """Arrow batches, in the column types that were written. Needs no TensorFlow and no JVM.
-
-    Options: features, batch_size, shuffle, shuffle_buffer, seed, shard, drop_remainder, split,
-    partitions and record_type.
-    """
+def batches(
+    path: Paths, *, batch_size: int | None = None, **options: Unpack[StreamKeywords]
+) -> "Iterator[pa.RecordBatch]":
+    """Arrow batches, in the column types that were written. Needs no TensorFlow and no JVM."""
     from pyspark_tfrecords.dataset.batches import arrow_batches
 
-    parsed = StreamOptions.parse(options)
+    parsed = StreamOptions.parse({"batch_size": batch_size, **options})
     return arrow_batches(_profile(path, parsed), parsed)
 
 
 def read(
-    spark: "SparkSession", path: Paths, schema: "StructType | str | None" = None, **options: Any
+    spark: "SparkSession",
+    path: Paths,
+    schema: "StructType | str | None" = None,
+    **options: Unpack[ReadKeywords],
 ) -> "DataFrame":
-    """A DataFrame, in the column types that were written, or in those of `schema`.
-
-    Options: features, split, partitions and record_type.
-    """
+    """A DataFrame, in the column types that were written, or in those of `schema`."""
     from pyspark_tfrecords.inputs.tfrecords import dataset_source
     from pyspark_tfrecords.spark.frames import columns_of_schema, frame_of
     from pyspark_tfrecords.spark.lineage import labelled, leaving_notes
@@ -96,17 +106,14 @@ def read(
     return labelled(frame_of(spark, leaving_notes(source, dataset.roots)), dataset.roots)
 
 
-def files(path: Paths, **options: Any) -> list[str]:
-    """The paths of the shards, for a pipeline of your own. Options: split and partitions."""
+def files(path: Paths, **options: Unpack[PickKeywords]) -> list[str]:
+    """The paths of the shards, for a pipeline of your own."""
     dataset = open_dataset(path, PickOptions.parse(options), locate, one_split=True)
     return [str(file.location) for file in dataset.files]
 
 
-def feature_spec(path: Paths, **options: Any) -> Any:
-    """A spec for `tf.io.parse_example`; for SequenceExample, the pair (context, sequences).
-
-    Options: features, lists, defaults, split and partitions.
-    """
+def feature_spec(path: Paths, **options: Unpack[SpecKeywords]) -> Any:
+    """A spec for `tf.io.parse_example`; for SequenceExample, the pair (context, sequences)."""
     from pyspark_tfrecords.records.views import select
     from pyspark_tfrecords.training.forms import forms_of
     from pyspark_tfrecords.training.spec import build_spec

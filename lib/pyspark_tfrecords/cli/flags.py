@@ -1,7 +1,9 @@
 """Command-line flags, made from the option sets so that each option is defined once."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable
+from inspect import get_annotations
 from typing import Any, TypeVar
 
 import click
@@ -16,6 +18,28 @@ verbose_flag = click.option("--verbose", is_flag=True, help="Show Spark's and Te
 master_flag = click.option("--master", metavar="URL", help="Run tasks on this Spark master.")
 
 
+class _Flag(click.Option):
+    def __init__(self, *arguments: Any, heading: str, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.heading = heading
+
+
+class GroupedCommand(click.Command):
+    """Lists its flags under the headings of their option sets."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = defaultdict(list)
+        for flag in self.get_params(ctx):
+            if isinstance(flag, click.Option) and (record := flag.get_help_record(ctx)):
+                sections[getattr(flag, "heading", "Running")].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(f"\n{self.epilog}")
+
+
 def flags_of(options: type[Options], **defaults: str) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for field in reversed(dataclasses.fields(options)):
@@ -26,7 +50,9 @@ def flags_of(options: type[Options], **defaults: str) -> Callable[[F], F]:
                 if default:
                     settings |= {"default": str(default), "show_default": True}
             name = "--" + field.name.replace("_", "-")
-            command = click.option(name, help=field.metadata["help"], **settings)(command)
+            owner = next(c for c in options.__mro__ if field.name in get_annotations(c))
+            settings |= {"help": field.metadata["help"], "heading": owner.heading}  # type: ignore[attr-defined]
+            command = click.option(name, cls=_Flag, **settings)(command)
         return command
 
     return decorate

@@ -15,6 +15,7 @@ import click
 from pyspark_tfrecords.cli import render
 from pyspark_tfrecords.cli.failure import describe_failure
 from pyspark_tfrecords.cli.flags import (
+    GroupedCommand,
     flags_of,
     json_flag,
     master_flag,
@@ -64,7 +65,16 @@ def _conclude(result: object, text: str, as_json: bool) -> None:
     render.emit(result, text, as_json)
 
 
-@commands.command()
+_EXAMPLES = """\
+Examples:
+  tfrecords export clicks.parquet out/clicks --select label,index,value
+  tfrecords export 'day_*.svm.gz' out/all --mode append --run-id 2027-01-02
+  tfrecords export clicks/ out/ctr --where "dt = '2027-01-02'" --partition-by dt \\
+      --split train=0.9,eval=0.1 --split-by user_id --shuffle --mode overwrite
+"""
+
+
+@commands.command(cls=GroupedCommand, epilog=_EXAMPLES)
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.argument("output")
 @flags_of(InputOptions)

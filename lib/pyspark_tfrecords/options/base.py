@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, ClassVar, Self, TypeVar, get_args
 
 from pyspark_tfrecords.errors import UsageError, suggest
 
@@ -69,6 +69,8 @@ def option(default: Any, value: Value, help: str) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Base of the option sets: parses each field on construction."""
+
+    heading: ClassVar[str] = "Options"  # in the command's help, over the fields that a class adds
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -64,6 +64,7 @@ YES_OR_NO = Value("yes|no", FLAG.parse)
 class TextOptions(Options):
     """What the flags of the same names, or `--input-option`, tell the reader of a text format."""
 
+    heading = "Text input"
     encoding: str = option("utf-8", Value("NAME", _encoding), "Text files: their encoding.")
 
 
@@ -121,6 +122,7 @@ class CsvOptions(CsvFlags):
 
 @dataclass(frozen=True, kw_only=True)
 class _AnyInput(Options):
+    heading = "Input"
     format: InputFormat | None = option(
         None,
         choice(InputFormat, tsv="csv", jsonl="json", libffm="libsvm"),

@@ -104,6 +104,7 @@ _NOT_FOR_THE_JAR = ("level", "shard_size", "max_bad_rows", "split", "partition_b
 class Thresholds(Options):
     """How far a dataset may differ from an earlier one."""
 
+    heading = "Largest changes from the baseline"
     max_row_change: float = option(0.5, LIMIT, "In the row count, relative to the old one.")
     max_presence_change: float = option(0.1, LIMIT, "In the share of rows that have a feature.")
     max_label_change: float = option(0.25, LIMIT, "In a label's rate, relative to the old one.")
@@ -111,27 +112,48 @@ class Thresholds(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Writing(Options):
+class _Publishing(Options):
+    heading = "Publishing"
     mode: Mode = option(
         "error", choice(Mode, errorifexists="error"), "What to do when the output exists."
     )
+    verify: Depth = option(
+        "none", choice(Depth), "How many shards TensorFlow reads back before publishing."
+    )
+    run_id: str | None = option(
+        None, Value("ID", _run_id), "Skip the run if this id is published, unless overwriting."
+    )
+    allow_empty: bool = option(False, FLAG, "Publish a dataset even if there are no rows.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Shards(Options):
+    heading = "Shards"
     compression: Compression = option("gzip", COMPRESSION, "How shards are compressed.")
     level: Level = option(
         "fast", choice(Level), "Choose small when storage matters more than export time."
-    )
-    record_type: RecordType = option(
-        "Example",
-        choice(RecordType),
-        "SequenceExample holds arrays of arrays; ByteArray writes one binary column as it is.",
-    )
-    verify: Depth = option(
-        "none", choice(Depth), "How many shards TensorFlow reads back before publishing."
     )
     shard_size: int | None = option(
         None, Value("SIZE", _shard_size), "Start a new shard at this stored size (128MiB)."
     )
     num_shards: int | None = option(
         None, whole_number(1, MAX_SHARDS), "Write this many shards instead of rolling by size."
+    )
+    engine: Literal["native", "jar"] = option(
+        "native", choice(Literal["native", "jar"]), "Choose jar to write through a JVM connector."
+    )
+    reader: Literal["auto", "spark"] = option(
+        "auto", choice(Literal["auto", "spark"]), "Choose spark to never read Parquet directly."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Records(Options):
+    heading = "Records"
+    record_type: RecordType = option(
+        "Example",
+        choice(RecordType),
+        "SequenceExample holds arrays of arrays; ByteArray writes one binary column as it is.",
     )
     sparse: tuple[str, ...] = option(
         (), NAMES, "Vector columns to write as index and value instead of dense floats."
@@ -149,19 +171,14 @@ class _Writing(Options):
     allow_rounding: tuple[str, ...] = option(
         (), NAMES, "Doubles, decimals or vectors whose whole numbers float32 may change."
     )
-    allow_empty: bool = option(False, FLAG, "Publish a dataset even if there are no rows.")
     max_bad_rows: int = option(
         0, whole_number(0, MAX_BAD_ROWS), "Set up to this many bad rows aside in a rejects file."
     )
-    engine: Literal["native", "jar"] = option(
-        "native", choice(Literal["native", "jar"]), "Choose jar to write through a JVM connector."
-    )
-    reader: Literal["auto", "spark"] = option(
-        "auto", choice(Literal["auto", "spark"]), "Choose spark to never read Parquet directly."
-    )
-    run_id: str | None = option(
-        None, Value("ID", _run_id), "Skip the run if this id is published, unless overwriting."
-    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Routing(Options):
+    heading = "Splits, shuffling and partitions"
     split: Mapping[str, float] | None = option(
         None, Value("NAME=SHARE,...", _shares), "Deal rows into sub-folders: train=0.9,eval=0.1."
     )
@@ -172,13 +189,18 @@ class _Writing(Options):
     all_partitions: bool = option(
         False, FLAG, "With overwrite: delete partitions that the run lacks."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Gate(Options):
+    heading = "The gate"
     schema: str | None = option(None, PATH, "Publish only if the rows meet this schema file.")
     min_rows: int = option(0, whole_number(0), "Publish only if there are this many rows.")
     baseline: str | None = option(None, PATH, "Publish only if the rows are like this dataset's.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class WriteOptions(Thresholds, _Writing):
+class WriteOptions(Thresholds, _Gate, _Routing, _Records, _Shards, _Publishing):
     def __post_init__(self) -> None:
         super().__post_init__()
         changed = self.changed()

@@ -86,9 +86,8 @@ class StreamOptions(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("shuffle_buffer", "seed"):
-            if getattr(self, name) is not None and not self.shuffle:
-                raise UsageError(f"{name} has no effect without shuffle=True.")
+        if self.shuffle_buffer and not self.shuffle:
+            raise UsageError("shuffle_buffer has no effect without shuffle=True.")
         if self.drop_remainder and not self.batch_size:
             raise UsageError("drop_remainder needs a batch_size.")
 

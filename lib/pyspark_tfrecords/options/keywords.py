@@ -1,0 +1,83 @@
+"""The options as typed keywords of the public functions, for editors and type checkers.
+
+Each option is defined in its option set; this says only which Python values it takes. A test holds
+the two together.
+"""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict
+
+from pyspark_tfrecords.options.output import Compression, Depth, Level, RecordType
+from pyspark_tfrecords.options.reading import ListForm
+
+Names = str | Sequence[str] | None  # one string may list several, with commas
+Path = str | PathLike[str] | None
+
+
+class WriteKeywords(TypedDict, total=False):
+    compression: Compression
+    level: Level
+    record_type: RecordType
+    verify: Depth
+    engine: Literal["native", "jar"]
+    reader: Literal["auto", "spark"]
+    run_id: str | None
+    allow_empty: bool
+    shard_size: int | str | None
+    num_shards: int | None
+    sparse: Names
+    equal_lengths: str | Sequence[str | tuple[str, str]] | Literal[False] | None
+    fill_nulls: str | Mapping[str, Any] | None
+    allow_rounding: Names
+    max_bad_rows: int
+    split: str | Mapping[str, float] | None
+    split_by: Names
+    shuffle: bool
+    seed: int
+    partition_by: Names
+    all_partitions: bool
+    schema: Path
+    min_rows: int
+    baseline: Path
+    max_row_change: float
+    max_presence_change: float
+    max_label_change: float
+    max_mean_change: float
+
+
+class PickKeywords(TypedDict, total=False):
+    split: str | None
+    partitions: str | Mapping[str, Any] | None
+
+
+class VerifyKeywords(PickKeywords, total=False):
+    sample: bool
+    compression: Compression | None
+    schema: Path
+    record_type: RecordType | None
+
+
+class ReadKeywords(PickKeywords, total=False):
+    features: Names
+    record_type: RecordType | None
+
+
+class SpecKeywords(ReadKeywords, total=False):
+    lists: ListForm
+    defaults: Mapping[str, Any] | None
+
+
+class StreamKeywords(ReadKeywords, total=False):
+    shuffle: bool
+    shuffle_buffer: int | None
+    seed: int | None
+    shard: tuple[int, int] | Any  # or a tf.distribute.InputContext
+    drop_remainder: bool
+
+
+class LoadKeywords(StreamKeywords, SpecKeywords, total=False):
+    label: str | None
+    spec: Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | None
+    epochs: int
+    cache: bool
