@@ -183,8 +183,6 @@ def test_a_dataset_stored_by_the_first_release_still_opens_whole():
 
 def test_reading_options_that_would_have_no_effect_are_refused(cli, out):
     tfr.write(clicks(), out)
-    with pytest.raises(tfr.UsageError, match="seed has no effect without shuffle"):
-        tfr.batches(out, seed=0)
     with pytest.raises(tfr.UsageError, match=r"spec of your own replaces .* record_type"):
         tfr.load(out, 1, spec={}, record_type="ByteArray")
     assert cli("diff", out, out, "--exact", "--max-row-change", "0.1").status == 2

@@ -77,7 +77,7 @@ def test_a_day_with_another_split_rule_is_refused(out, rule):
 def test_a_day_with_another_type_is_refused_naming_a_day_that_has_the_feature(out, first, second):
     write(days(1, x=first), out)
     write(days(2), out)
-    with pytest.raises(tfr.SchemaError, match=r'feature "x.*" is \w+ \w+ in day=1, and'):
+    with pytest.raises(tfr.SchemaError, match=r'feature "x.*" is \w+ of \w+ in day=1, and'):
         write(days(3, x=second), out)
     assert not (out / "day=3").exists()
 
@@ -139,7 +139,7 @@ def test_a_root_of_the_first_release_takes_new_days_and_holds_them_to_its_old_on
 
     with pytest.raises(tfr.SchemaError, match="in dt=2027-01-02, and no --split"):
         add(DATE)
-    with pytest.raises(tfr.SchemaError, match='"seen" is date scalar in dt=2027-01-02'):
+    with pytest.raises(tfr.SchemaError, match='"seen" is scalar of dates in dt=2027-01-02'):
         add(TIME, **SPLIT)
     add(DATE, **SPLIT)
     found = read_ids(out, split="train") + read_ids(out, split="eval")

@@ -61,6 +61,13 @@ def test_a_file_that_links_reach_again_is_read_once(run, source, out, tmp_path, 
     assert "different folder columns (day=1, and day=3)" in run(source).json["error"]
 
 
+def test_a_link_that_leads_nowhere_is_refused_as_its_rows_would_be_missed(run, cli, source):
+    put(source / "a.csv", id=1)
+    (source / "b.csv").symlink_to("unmounted/b.csv")
+    for result in (run(source), cli("describe", source, "--json")):
+        assert (result.status, "b.csv is a link that leads nowhere" in result.stdout) == (1, True)
+
+
 def test_folders_that_all_link_to_each_other_are_listed_once_each(run, source, out):
     for number in range(12):
         put(source / f"{number}/a.csv", id=number)

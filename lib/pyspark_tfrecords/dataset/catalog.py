@@ -13,7 +13,7 @@ from pyspark_tfrecords.dataset.folders import (
     folder_columns,
     folder_values,
 )
-from pyspark_tfrecords.dataset.links import Links
+from pyspark_tfrecords.dataset.links import Links, check_links
 from pyspark_tfrecords.dataset.listing import matches, split_paths
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, read_manifest, split_flags
@@ -145,6 +145,7 @@ class _Finder:
         elif size is not None:
             self.dataset.files.append(StoredFile(location, size))
         else:
+            check_links(location)
             entries = location.entries()
             unfinished = {naming.staging_token(entry.name) for entry in entries} - {None}
             for name, inner_size in entries:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.dataset.naming import is_hidden
 from pyspark_tfrecords.dataset.partitions import folder_name, parse_folders
 from pyspark_tfrecords.errors import DataError
 
@@ -76,3 +77,9 @@ class Links:
 
 def _spelt(values: Mapping[str, str | None]) -> str:
     return "/".join(folder_name(*pair) for pair in values.items()) or "none"
+
+
+def check_links(folder: Location) -> None:
+    """Refuse a folder with a link that leads nowhere: the rows behind it would be missed."""
+    for name in (name for name in folder.broken_links() if not is_hidden(name)):
+        raise DataError(f"{folder / name} is a link that leads nowhere. Mend it, or remove it.")

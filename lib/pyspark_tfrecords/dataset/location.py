@@ -62,6 +62,10 @@ class Location:
     def is_link(self) -> bool:
         return False
 
+    def broken_links(self) -> list[str]:
+        """The names in this folder that `entries` leaves out, since they lead nowhere."""
+        return []
+
     def stat(self) -> Entry | None:
         return _entry(self.filesystem.get_file_info(self.path))
 
@@ -188,6 +192,11 @@ class LocalLocation(Location):
 
     def is_link(self) -> bool:
         return os.path.islink(self.path)  # noqa: PTH114 - a Path costs more than the call
+
+    def broken_links(self) -> list[str]:
+        with suppress(FileNotFoundError), os.scandir(self.path) as found:
+            return [e.name for e in found if e.is_symlink() and not Path(e.path).exists()]
+        return []
 
     @contextmanager
     def local_copy(self) -> Iterator[str]:

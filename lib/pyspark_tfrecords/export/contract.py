@@ -6,30 +6,22 @@ from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset.manifest import Contract, Manifest, split_flags
 from pyspark_tfrecords.errors import SchemaError
-from pyspark_tfrecords.records.columns import Column
-from pyspark_tfrecords.records.features import Feature
-
-_UNITS = {"date": "date", "timestamp": "timestamp", "timestamp_ntz": "timestamp"}
+from pyspark_tfrecords.records.columns import leaves_of
+from pyspark_tfrecords.records.merging import TIME_UNITS
 
 
 def contract_of(manifest: Manifest) -> Contract:
     """A feature that has had no value has only a provisional type, and is left out."""
     features = [feature for feature in manifest.features if feature.max_length]
     columns = {column.name: column for column in manifest.columns}
+    leaves = (leaf for column in manifest.columns for leaf in leaves_of(column))
+    units = {path: TIME_UNITS.get(leaf.type) for path, leaf in leaves}
     return Contract(
         raw=manifest.record_type == "ByteArray",
         split=manifest.split,
-        feature_types={f.name: _type_of(f, columns[f.column[0]]) for f in features},
+        feature_types={f.name: f"{f.shape} of {units.get(f.column) or f.kind}" for f in features},
         columns=tuple(columns[name] for name in dict.fromkeys(f.column[0] for f in features)),
     )
-
-
-def _type_of(feature: Feature, column: Column) -> str:
-    path = list(feature.column[1:])
-    while column.children:
-        name = "element" if column.type == "array" else path.pop(0)
-        column = next(child for child in column.children if child.name == name)
-    return f"{_UNITS.get(column.type, feature.kind)} {feature.shape}"
 
 
 def conflict(theirs: Contract, ours: Contract) -> tuple[str, str, str] | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pyspark_tfrecords.dataset.folders import folder_values
-from pyspark_tfrecords.dataset.links import Links
+from pyspark_tfrecords.dataset.links import Links, check_links
 from pyspark_tfrecords.dataset.listing import File
 from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.naming import is_hidden
@@ -82,6 +82,7 @@ class _Walk:
             self.uncommitted[path] = None
 
     def _add_folder(self, folder: Location, sink: Location | None) -> None:
+        check_links(folder)
         entries = folder.entries()
         kind = table_kind(folder, {name for name, size in entries if size is None}.__contains__)
         if kind == "sink":

@@ -18,7 +18,7 @@ from pyspark_tfrecords.records.tally import merge_observed
 from pyspark_tfrecords.records.views import LEAVE_OUT, flat_layout, is_named, merge_features
 from pyspark_tfrecords.records.widen import widen
 
-_UNITS = {"date": "dates", "timestamp": "timestamps", "timestamp_ntz": "timestamps"}
+TIME_UNITS = {"date": "dates", "timestamp": "timestamps", "timestamp_ntz": "timestamps"}
 _PLAIN = "plain numbers"
 
 
@@ -87,7 +87,7 @@ def _check_units(groups: Iterable[Sequence[Column]], names: Collection[str]) -> 
     units: dict[str, str] = {}
     for column in (column for group in groups for column in dict.fromkeys(group)):
         for path, leaf in leaves_of(column):
-            name, unit = ".".join(path), _UNITS.get(leaf.type, _PLAIN)
+            name, unit = ".".join(path), TIME_UNITS.get(leaf.type, _PLAIN)
             if leaf.type == "null" or (names and name not in names and path[0] not in names):
                 continue
             if units.setdefault(name, unit) != unit:
@@ -188,6 +188,6 @@ def check_stated(stated: Sequence[Column], stored: Layout) -> None:
 
 def _misreads(path: Path, leaf: Column, stored: dict[Path, Column]) -> bool:
     if same := stored.get(path):
-        return len({_UNITS.get(leaf.type), _UNITS.get(same.type)} - {None}) > 1
+        return len({TIME_UNITS.get(leaf.type), TIME_UNITS.get(same.type)} - {None}) > 1
     typed = (other for other, column in stored.items() if column.type != "null")
     return any(other[: len(path)] == path[: len(other)] for other in typed)

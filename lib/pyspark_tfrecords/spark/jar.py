@@ -44,7 +44,7 @@ class JarRows(FrameRows):
     def write(self, plan: Plan) -> list[TaskReport]:
         spark, options = self.frame.sparkSession, plan.options
         if (connector := find_connector(spark)) is None:
-            raise InfrastructureError(
+            raise UsageError(
                 "no connector jar is on Spark's classpath. Fetch one with `make jars` and pass it "
                 "to spark-submit with --jars, or use the native engine."
             )
