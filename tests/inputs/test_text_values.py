@@ -34,6 +34,7 @@ def advised(message):
     ("name", "text", "rows"),
     [
         ("a.txt", "id,tags\n1,a;b\n2,c;d\n", table("id/tags", (1, "a;b"), (2, "c;d"))),
+        ("a.csv", "Title\ns;x\na;1,5\nb;2,5\n", table("s/x", ("a", 1.5), ("b", 2.5))),
         ("a.csv", "1,a;b\n2,c;d\n", table("", (1, "a;b"), (2, "c;d"))),
         ("a.csv", "a,b;c\nd,e;f\n", table("a/b;c", ("d", "e;f"))),
         ("a.tsv", "a,b\tc\nd,e\tf\n", table("a,b/c", ("d,e", "f"))),

@@ -44,8 +44,12 @@ class _Candidate:
     quotes_hold: bool
 
     @property
+    def title_rows(self) -> int:
+        return [len(row.cells) for row in self.rows].index(self.width)
+
+    @property
     def splits_first_line(self) -> bool:
-        return len(self.rows[0].cells) == self.width
+        return self.title_rows == 0
 
     @property
     def share_of_numbers(self) -> float:
@@ -99,10 +103,10 @@ def _best(
     tables = [t for t in tables if t.quotes_hold] or tables
     most = max(table.regularity for table in tables)
     tied = [table for table in tables if table.regularity == most]
-    if untitled := [table for table in tables if table.splits_first_line]:
-        if not any(table.splits_first_line for table in tied):  # either a title or ragged rows
-            _refuse(file, *(table.separator for table in (*untitled, *tied)))
-        tied = [table for table in tied if table.splits_first_line]
+    fewest = min(table.title_rows for table in tied)
+    tied = [table for table in tied if table.title_rows == fewest]
+    if fewest and (untitled := [table for table in tables if table.splits_first_line]):
+        _refuse(file, *(table.separator for table in (*untitled, *tied)))  # a title, or ragged rows
     tied = [t for t in tied if t.separator != options.array_separator] or tied
     favoured = _favoured(tied, named) if len(tied) > 1 else tied
     if len(favoured) != 1:
