@@ -191,3 +191,13 @@ def test_a_damaged_file_is_named(cli, source, out, damage):
     path.write_bytes(data)
     result = cli("export", source, out)
     assert (result.status, "a.parquet is not a sound Parquet file" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("flags", [(), ("--shuffle",)])
+def test_durations_in_different_units_are_not_mixed(cli, tmp_path, out, flags):
+    for unit in ("s", "ms"):
+        table = pa.table({"id": [1], "wait": pa.array([5], pa.duration(unit))})
+        pq.write_table(table, tmp_path / f"{unit}.parquet")
+    result = cli("export", tmp_path / "*.parquet", out, "--verify", "none", *flags)
+    assert (result.status, "a duration in ms" in result.stderr) == (1, True)
+    assert cli("export", tmp_path / "*.parquet", out, "--select", "id").status == 0

@@ -12,6 +12,7 @@ from pyspark_tfrecords.dataset.location import Location, is_storage_fault
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.files import InputFiles
 from pyspark_tfrecords.inputs.parquet import parquet_source
+from pyspark_tfrecords.inputs.parquet_types import duration_units
 from pyspark_tfrecords.inputs.selection import Selection, quote
 from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.tasks import overlap_io
@@ -73,18 +74,20 @@ def sources_by_schema(
         if source is None:
             return None
         sources.append(source)
-    _check_types_agree(sources, [alike[0] for alike in by_schema.values()])
+    _check_types_agree(sources, {alike[0]: schema for schema, alike in by_schema.items()})
     return sources
 
 
-def _check_types_agree(sources: list[Source], files: list[Location]) -> None:
+def _check_types_agree(sources: list[Source], schemas: dict[Location, pa.Schema]) -> None:
     """Spark's union would convert one type to the other, where its Parquet reader refuses."""
     seen: dict[str, tuple[str, Location]] = {}
-    for source, file in zip(sources, files, strict=True):
+    for source, (file, schema) in zip(sources, schemas.items(), strict=True):
+        units = {name: f" (a duration in {unit})" for name, unit in duration_units(schema)}
         for column in source.columns:
-            kind, first = seen.setdefault(column.name.lower(), (column.describe(), file))
-            if kind != column.describe():
+            described = column.describe() + units.get(column.name, "")
+            kind, first = seen.setdefault(column.name.lower(), (described, file))
+            if kind != described:
                 raise DataError(
-                    f'column "{column.name}" is {kind} in {first} and {column.describe()} in '
+                    f'column "{column.name}" is {kind} in {first} and {described} in '
                     f"{file}. Export those files separately, or leave it out with --select."
                 )

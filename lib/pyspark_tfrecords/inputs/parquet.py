@@ -59,6 +59,9 @@ def parquet_source(
     columns = tuple(column for column in stored if column.name in wanted)
     if not columns or any(types.doubtful & wanted for types in kinds):
         return None
+    durations = {pair for types in kinds for pair in types.durations if pair[0] in wanted}
+    if durations and not any(durations <= types.durations for types in kinds):
+        return None
     folders = replace(folders, columns=tuple(c for c in folders.columns if c.name in wanted))
     groups = [rows for pair in zip(files, footers, strict=True) for rows in _groups(*pair, wanted)]
 
@@ -79,7 +82,8 @@ def spark_can_read(files: Sequence[Location]) -> bool:
     except EncryptedError:  # Spark may have the keys
         return True
     differ_by_nulls = len({types.columns for types in kinds}) > 1 and common_columns(kinds)
-    return all(types.spark_can_read for types in kinds) and not differ_by_nulls
+    mixed_units = len({types.durations for types in kinds if types.durations}) > 1
+    return all(types.spark_can_read for types in kinds) and not (differ_by_nulls or mixed_units)
 
 
 def _groups(file: Location, footer: Footer, wanted: frozenset[str]) -> Iterator[_Rows]:

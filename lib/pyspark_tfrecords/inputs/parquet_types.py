@@ -26,6 +26,7 @@ class FileTypes:
     owners: tuple[str, ...]  # the column that each of Parquet's leaves belongs to
     spark_can_read: bool
     casts: Mapping[str, pa.DataType]  # of the columns that Arrow reads in a type with no feature
+    durations: frozenset[tuple[str, str]]  # as `duration_units` gives them
 
     def leaves_of(self, names: Collection[str]) -> list[int]:
         return [leaf for leaf, owner in enumerate(self.owners) if owner in names]
@@ -79,7 +80,14 @@ def _file_types(serialized: bytes, spark_schema: bytes | None, old_calendar: boo
     owners = (f.name for f in schema for part in arrow_parts(f.type) if not part.num_fields)
     rejected = any(_spark_rejects(part) for field in stored for part in arrow_parts(field.type))
     casts = {f.name: f.type for f, old in zip(schema, stored, strict=True) if f.type != old.type}
-    return FileTypes(columns, doubtful, tuple(owners), not (rejected or is_stale), casts)
+    readable = not (rejected or is_stale)
+    return FileTypes(columns, doubtful, tuple(owners), readable, casts, duration_units(stored))
+
+
+def duration_units(schema: pa.Schema) -> frozenset[tuple[str, str]]:
+    """The columns that hold durations, with their units, which the stored integers do not show."""
+    parts = ((field.name, part) for field in schema for part in arrow_parts(field.type))
+    return frozenset((name, part.unit) for name, part in parts if pa.types.is_duration(part))
 
 
 def _declared_columns(spark_schema: bytes) -> tuple[Column, ...]:
