@@ -27,15 +27,17 @@ from benchmarks.harness import (
 )
 from benchmarks.peers import spark
 from benchmarks.shapes import Shape, cached
-from pyspark_tfrecords.dataset.filesystem import locate
-from pyspark_tfrecords.dataset.manifest import Manifest, read_manifest
+from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.manifest_reader import read_manifest
+from pyspark_tfrecords.export.entry_points import export_files
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.options.reading import ListForm
 from pyspark_tfrecords.resources import usable_cores
-from pyspark_tfrecords.spark.exports import export_files
-from pyspark_tfrecords.spark.session import Cluster, sql_settings
+from pyspark_tfrecords.spark.cluster import Cluster
+from pyspark_tfrecords.spark.session import sql_settings
 from pyspark_tfrecords.spark.write import batch_limits
+from pyspark_tfrecords.storage.filesystem import locate
 
 PEER_OF = {
     "command": "jar",

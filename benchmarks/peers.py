@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 import pyspark_tfrecords as tfr
 from benchmarks.harness import Measure, in_new_process
-from pyspark_tfrecords.training.runtime import tensorflow
+from pyspark_tfrecords.tf_support import tensorflow
 
 GZIP = "org.apache.hadoop.io.compress.GzipCodec"
 _SCALA = "2.12" if pyspark.__version__.startswith("3.") else "2.13"

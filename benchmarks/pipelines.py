@@ -12,7 +12,7 @@ from benchmarks.harness import Contender, Measure, Settings, heading, race, row,
 from benchmarks.interfaces import drain, exported
 from benchmarks.peers import hand_tuned, records_of, tfx_seconds
 from benchmarks.shapes import MAIN_SHAPES, Shape
-from pyspark_tfrecords.training.runtime import tensorflow
+from pyspark_tfrecords.tf_support import tensorflow
 
 _SLOW_PEERS_SECONDS = 2  # the slow pipelines are timed on as much as they read in this time
 

@@ -9,14 +9,14 @@ from benchmarks.harness import OUT, Contender, Measure, Settings, heading, race,
 from benchmarks.interfaces import export
 from benchmarks.shapes import CTR
 from benchmarks.text import ROWS, text_file
-from pyspark_tfrecords.records.tally import Summaries
+from pyspark_tfrecords.codec.profiler import ValueProfiler
 
 _SPLIT = "train=0.9,eval=0.1"
 
 
 def _without_statistics(source: Path) -> Measure:
     """There is no option for this, so they are taken out here."""
-    with mock.patch.object(Summaries, "add", lambda *_: None):  # noqa: PT008 - a mock keeps them
+    with mock.patch.object(ValueProfiler, "add", lambda *_: None):  # noqa: PT008 - a mock keeps them
         return timed(export, source, OUT)
 
 

@@ -13,7 +13,7 @@ from tests.servers import point_aws_at, s3_server
 
 from benchmarks.harness import OUT, Measure, timed
 from benchmarks.shapes import DATA
-from pyspark_tfrecords.dataset.filesystem import locate
+from pyspark_tfrecords.storage.filesystem import locate
 from pyspark_tfrecords.tasks import overlap_io
 
 _BUCKET = "bench"

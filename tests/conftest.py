@@ -25,6 +25,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames or item.path.name == "test_processes.py":
+            item.add_marker("spark")
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
@@ -56,13 +62,13 @@ def cli(capfd, monkeypatch):
     """Runs `tfrecords` in this process, as if no Spark session had been made."""
     from helpers import Result
     from pyspark_tfrecords.cli.main import run
-    from pyspark_tfrecords.spark import session
+    from pyspark_tfrecords.spark import cluster
 
     def no_spark(*_):
         raise AssertionError("this command should not need a JVM")
 
-    monkeypatch.setattr(session, "_running_session", lambda: None)
-    monkeypatch.setattr(session, "_start", no_spark)
+    monkeypatch.setattr(cluster, "_running_session", lambda: None)
+    monkeypatch.setattr(cluster, "_start", no_spark)
 
     def command(*arguments):
         capfd.readouterr()
@@ -109,7 +115,9 @@ def error_of(export, out):
 @pytest.fixture
 def tiny_parts(monkeypatch):
     """Makes small files go through many segments, chunks and batches."""
-    from pyspark_tfrecords.inputs import decoding, source, text_rows
+    from pyspark_tfrecords.inputs import source
+    from pyspark_tfrecords.inputs.text import decoding
+    from pyspark_tfrecords.inputs.text import rows as text_rows
 
     monkeypatch.setattr(source, "_USUAL_PART_BYTES", 97)
     monkeypatch.setattr(source, "_LEAST_PART_BYTES", 1)
@@ -120,14 +128,14 @@ def tiny_parts(monkeypatch):
 @pytest.fixture
 def spark_cli(cli, spark, monkeypatch):
     """Runs `tfrecords` in this process, on the tests' Spark session."""
-    from pyspark_tfrecords.spark import session
+    from pyspark_tfrecords.spark import cluster
 
-    monkeypatch.setattr(session, "_running_session", lambda: spark)
+    monkeypatch.setattr(cluster, "_running_session", lambda: spark)
     return cli
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    from pyspark_tfrecords.dataset import shard
+    from pyspark_tfrecords.write import shard_writer as shard
 
     monkeypatch.setattr(shard, "BLOCK_BYTES", 2_000)

@@ -5,9 +5,10 @@ import os
 
 import pytest
 
-from pyspark_tfrecords import prefetch, resources
+from pyspark_tfrecords import resources
+from pyspark_tfrecords.read import prefetch
 from pyspark_tfrecords.resources import Limits, cgroup_limits
-from pyspark_tfrecords.spark import session
+from pyspark_tfrecords.spark.cluster import Cluster, _embedded_settings
 from pyspark_tfrecords.tasks import Threads
 
 GB = 1 << 30
@@ -96,7 +97,7 @@ def test_threads_and_spark_keep_to_the_limits(
     container, monkeypatch, limits, threads, spark_cores, heap
 ):
     container(limits)
-    cluster, settings = session.Cluster(), session._embedded_settings()
+    cluster, settings = Cluster(), _embedded_settings()
     verifier = cluster.verifier()
     assert (Threads().slots, cluster.runner().slots, verifier.slots) == (threads,) * 3
     assert settings["spark.master"] == f"local[{spark_cores}]"

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
         verify,
         write,
     )
-    from pyspark_tfrecords.checks.report import Report, VerificationError
     from pyspark_tfrecords.dataset.manifest import Manifest
     from pyspark_tfrecords.errors import (
         DataError,
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
         TFRecordsError,
         UsageError,
     )
+    from pyspark_tfrecords.verify.report import Report, VerificationError
 
 __all__ = [
     "DataError",
@@ -51,15 +51,15 @@ __all__ = [
 
 _HOMES = {
     "Manifest": "dataset.manifest",
-    "Report": "checks.report",
-    "VerificationError": "checks.report",
+    "Report": "verify.report",
+    "VerificationError": "verify.report",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "DefaultSource":
         try:
-            return import_module(f"{__name__}.spark.source").DefaultSource
+            return import_module(f"{__name__}.datasource.provider").DefaultSource
         except ImportError as error:  # Spark 3.5 has no Python data sources
             raise AttributeError(name) from error
     if name not in __all__:

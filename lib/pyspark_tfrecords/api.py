@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pyspark_tfrecords.dataset.catalog import Paths, open_dataset
-from pyspark_tfrecords.dataset.filesystem import PathLike, locate
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.options.keywords import (
     LoadKeywords,
@@ -23,7 +21,9 @@ from pyspark_tfrecords.options.reading import (
     StreamOptions,
     VerifyOptions,
 )
-from pyspark_tfrecords.spark.session import Cluster
+from pyspark_tfrecords.read.opening import Paths, open_dataset
+from pyspark_tfrecords.spark.cluster import Cluster
+from pyspark_tfrecords.storage.filesystem import PathLike, locate
 from pyspark_tfrecords.tasks import Threads
 
 if TYPE_CHECKING:
@@ -33,9 +33,9 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import StructType
 
-    from pyspark_tfrecords.checks.report import Report
     from pyspark_tfrecords.dataset.manifest import Manifest
-    from pyspark_tfrecords.dataset.profile import Profile
+    from pyspark_tfrecords.read.profile import Profile
+    from pyspark_tfrecords.verify.report import Report
 
 
 def write(
@@ -47,7 +47,7 @@ def write(
     `verify` is "none" unless given. Returns the dataset's manifest; None only when the mode
     "ignore" finds a folder that has none.
     """
-    from pyspark_tfrecords.spark.exports import export_data
+    from pyspark_tfrecords.export.entry_points import export_data
 
     outcome = export_data(data, path, WriteOptions.parse({"mode": mode, **options}))
     outcome.acknowledge()
@@ -61,7 +61,7 @@ def verify(
 
     Raises VerificationError if anything is wrong. The options are those of `tfrecords verify`.
     """
-    from pyspark_tfrecords.checks.paths import check_paths
+    from pyspark_tfrecords.verify.paths import check_paths
 
     cluster = Cluster(spark)
     return check_paths(path, VerifyOptions.parse(options), cluster.locate, cluster.verifier())
@@ -82,7 +82,7 @@ def batches(
     path: Paths, *, batch_size: int | None = None, **options: Unpack[StreamKeywords]
 ) -> "Iterator[pa.RecordBatch]":
     """Arrow batches, in the column types that were written. Needs no TensorFlow and no JVM."""
-    from pyspark_tfrecords.dataset.batches import arrow_batches
+    from pyspark_tfrecords.read.batches import arrow_batches
 
     parsed = StreamOptions.parse({"batch_size": batch_size, **options})
     return arrow_batches(_profile(path, parsed), parsed)
@@ -96,8 +96,8 @@ def read(
 ) -> "DataFrame":
     """A DataFrame, in the column types that were written, or in those of `schema`."""
     from pyspark_tfrecords.inputs.tfrecords import dataset_source
-    from pyspark_tfrecords.spark.frames import columns_of_schema, frame_of
-    from pyspark_tfrecords.spark.lineage import labelled, leaving_notes
+    from pyspark_tfrecords.spark.read.frames import columns_of_schema, frame_of
+    from pyspark_tfrecords.spark.read.lineage import labelled, leaving_notes
 
     cluster, parsed = Cluster(spark), ReadOptions.parse(options)
     dataset = open_dataset(path, parsed, cluster.locate, one_split=True)
@@ -114,7 +114,7 @@ def files(path: Paths, **options: Unpack[PickKeywords]) -> list[str]:
 
 def feature_spec(path: Paths, **options: Unpack[SpecKeywords]) -> Any:
     """A spec for `tf.io.parse_example`; for SequenceExample, the pair (context, sequences)."""
-    from pyspark_tfrecords.records.views import select
+    from pyspark_tfrecords.schema.layouts import select
     from pyspark_tfrecords.training.forms import forms_of
     from pyspark_tfrecords.training.spec import build_spec
 
@@ -125,7 +125,7 @@ def feature_spec(path: Paths, **options: Unpack[SpecKeywords]) -> Any:
 
 
 def _profile(path: Paths, options: ReadOptions, *, one_split: bool = True) -> "Profile":
-    from pyspark_tfrecords.dataset.profile import profile
+    from pyspark_tfrecords.read.profile import profile
 
     return profile(open_dataset(path, options, locate, one_split=one_split), options, Threads())
 
@@ -133,7 +133,7 @@ def _profile(path: Paths, options: ReadOptions, *, one_split: bool = True) -> "P
 def register(spark: "SparkSession") -> None:
     """Add the format name `pyspark_tfrecords`, which no JVM connector can take over."""
     try:
-        from pyspark_tfrecords.spark.source import ExplicitSource
+        from pyspark_tfrecords.datasource.provider import ExplicitSource
     except ImportError:
         raise UsageError("Python data sources need Spark 4. Use tfr.write and tfr.read.") from None
     spark.dataSource.register(ExplicitSource)

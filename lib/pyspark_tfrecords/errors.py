@@ -1,7 +1,7 @@
 """What can go wrong, sorted by who can put it right. `exit_code` is the command's exit status."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 
@@ -50,3 +50,7 @@ def abridge(items: Iterable[str], most: int = 12) -> str:
     listed = list(items)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + more
+
+
+def no_such_column(name: str, names: Sequence[str]) -> UsageError:
+    return UsageError(f'there is no column "{name}". {suggest(name, names)}')

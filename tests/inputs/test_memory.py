@@ -8,7 +8,7 @@ import pytest
 
 import pyspark_tfrecords as tfr
 from helpers import clicks, examples, ids, read_rows
-from pyspark_tfrecords.records.columns import columns_of, schema_of
+from pyspark_tfrecords.schema.columns import columns_of, schema_of
 
 
 class Stream:

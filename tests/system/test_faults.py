@@ -21,10 +21,10 @@ OLD, NEW = list(range(10)), list(range(100, 110))
 DRIVER = """
 import importlib, itertools, os, sys
 from pyspark_tfrecords.cli.main import main
-from pyspark_tfrecords.dataset.location import LocalLocation
-from pyspark_tfrecords.dataset.s3 import S3Location
-from pyspark_tfrecords.dataset.shard import ShardWriter
-from pyspark_tfrecords.checks import shard
+from pyspark_tfrecords.storage.location import LocalLocation
+from pyspark_tfrecords.storage.s3 import S3Location
+from pyspark_tfrecords.write.shard_writer import ShardWriter
+from pyspark_tfrecords.verify import shard
 
 where, step, number = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 del sys.argv[1:4]

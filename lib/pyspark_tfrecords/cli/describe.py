@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import msgspec
 
-from pyspark_tfrecords.checks.schema import schema_text
 from pyspark_tfrecords.cli import render
-from pyspark_tfrecords.dataset.catalog import open_dataset
-from pyspark_tfrecords.dataset.filesystem import locate
-from pyspark_tfrecords.dataset.profile import Profile, profile
-from pyspark_tfrecords.dataset.reader import compression_of
+from pyspark_tfrecords.dataset.shard_file import compression_of
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions, SpecOptions
-from pyspark_tfrecords.records.features import Feature
-from pyspark_tfrecords.records.views import select
+from pyspark_tfrecords.quality.expectations import schema_text
+from pyspark_tfrecords.read.opening import open_dataset
+from pyspark_tfrecords.read.profile import Profile, profile
+from pyspark_tfrecords.schema.features import Feature
+from pyspark_tfrecords.schema.layouts import select
+from pyspark_tfrecords.storage.filesystem import locate
 from pyspark_tfrecords.tasks import Threads, overlap_io
 from pyspark_tfrecords.training.forms import forms_of, spec_source
 

@@ -2,14 +2,14 @@
 
 import msgspec
 
-from pyspark_tfrecords.checks.drift import Change, Side, changes
-from pyspark_tfrecords.checks.exact import Unmatched, compare_rows
 from pyspark_tfrecords.cli import render
-from pyspark_tfrecords.dataset.catalog import open_dataset
-from pyspark_tfrecords.dataset.filesystem import locate
-from pyspark_tfrecords.dataset.profile import Profile, profile
 from pyspark_tfrecords.options.reading import DiffOptions
-from pyspark_tfrecords.records.views import select
+from pyspark_tfrecords.quality.drift import Change, DatasetStats, changes
+from pyspark_tfrecords.quality.exact import Unmatched, compare_rows
+from pyspark_tfrecords.read.opening import open_dataset
+from pyspark_tfrecords.read.profile import Profile, profile
+from pyspark_tfrecords.schema.layouts import select
+from pyspark_tfrecords.storage.filesystem import locate
 from pyspark_tfrecords.tasks import Threads
 
 
@@ -37,8 +37,10 @@ def find_difference(old_path: str, new_path: str, options: DiffOptions) -> Diffe
     return Difference(not (only_in_old.rows or only_in_new.rows), found, only_in_old, only_in_new)
 
 
-def _side(found: Profile, options: DiffOptions) -> Side:
-    return Side(found.rows, select(found.layout, options.features).features, found.observed_rows)
+def _side(found: Profile, options: DiffOptions) -> DatasetStats:
+    return DatasetStats(
+        found.rows, select(found.layout, options.features).features, found.observed_rows
+    )
 
 
 def _row(change: Change) -> list[str]:

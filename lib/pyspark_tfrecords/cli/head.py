@@ -11,20 +11,20 @@ import click
 import numpy as np
 
 from pyspark_tfrecords.cli import render
-from pyspark_tfrecords.dataset.batches import View
-from pyspark_tfrecords.dataset.blocks import plan_units, read_unit
-from pyspark_tfrecords.dataset.catalog import Dataset, open_dataset
-from pyspark_tfrecords.dataset.filesystem import locate
-from pyspark_tfrecords.dataset.profile import inferred_layout, profile, survey_frames
-from pyspark_tfrecords.dataset.reader import blaming
-from pyspark_tfrecords.dataset.stream import Chunk, Run
+from pyspark_tfrecords.codec.decode import Decoder
+from pyspark_tfrecords.codec.scanner import Scanner
+from pyspark_tfrecords.codec.values import ABSENT, Values, offsets_of
+from pyspark_tfrecords.dataset.shard_file import blaming
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.records.decode import Decoder
-from pyspark_tfrecords.records.features import Feature, Layout
-from pyspark_tfrecords.records.scan import Scanner
-from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of
-from pyspark_tfrecords.records.views import BYTE_ARRAY
+from pyspark_tfrecords.read.batches import Projection
+from pyspark_tfrecords.read.blocks import plan_ranges, read_range
+from pyspark_tfrecords.read.opening import Dataset, open_dataset
+from pyspark_tfrecords.read.profile import inferred_layout, profile, survey_frames
+from pyspark_tfrecords.read.stream import Chunk, Run
+from pyspark_tfrecords.schema.features import Feature, Layout
+from pyspark_tfrecords.schema.layouts import BYTE_ARRAY
+from pyspark_tfrecords.storage.filesystem import locate
 from pyspark_tfrecords.tasks import Threads
 
 _SHOWN_VALUES = 200
@@ -54,11 +54,11 @@ def show_records(
 
 def _find(dataset: Dataset, start: int, count: int) -> Iterator[Run]:
     """Reads no block before that of the first record, and nothing after the last."""
-    for unit in plan_units(dataset.files):
+    for unit in plan_ranges(dataset.files):
         if unit.rows is not None and start >= unit.rows:
             start -= unit.rows
             continue
-        for frames in read_unit(unit, at_once=0):
+        for frames in read_range(unit, at_once=0):
             if len(taken := frames.slice(min(start, len(frames)), start + count)):
                 yield Run(unit.file.location, taken)
             start, count = max(start - len(frames), 0), count - len(taken)
@@ -83,7 +83,7 @@ def _layout(
 def _records(
     dataset: Dataset, runs: Sequence[Run], layout: Layout, options: ReadOptions
 ) -> Iterator[dict[str, Any]]:
-    view, chunk = View.of(layout, dataset.folders, options.features), Chunk.of(runs)
+    view, chunk = Projection.of(layout, dataset.folders, options.features), Chunk.of(runs)
     pairs = zip(view.layout.features, chunk.decode(Decoder(view.layout)), strict=True)
     cells = {feature.name: _cells(feature, values) for feature, values in pairs}
     cells |= {name: array.to_pylist() for name, array in view.folder_arrays(chunk).items()}

@@ -25,12 +25,12 @@ from pyspark_tfrecords.cli.flags import (
 )
 from pyspark_tfrecords.cli.report_file import ReportFile, report_flag
 from pyspark_tfrecords.cli.side_files import check_not_among
-from pyspark_tfrecords.dataset.filesystem import locate
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.options.reading import DiffOptions, ReadOptions, VerifyOptions
-from pyspark_tfrecords.spark.session import Cluster, is_submitted
+from pyspark_tfrecords.spark.cluster import Cluster, is_submitted
+from pyspark_tfrecords.storage.filesystem import locate
 
 _succeeded = threading.Event()  # from then on, a signal must not make a scheduler run it again
 
@@ -95,7 +95,7 @@ def export(
     started = time.monotonic()
     reading, writing = take(InputOptions, given), take(WriteOptions, given)
     with _job([*inputs, output], master, verbose, as_json) as cluster:
-        from pyspark_tfrecords.spark.exports import export_files
+        from pyspark_tfrecords.export.entry_points import export_files
 
         outcome = export_files(inputs, output, reading, writing, cluster)
     outcome.summary.seconds = round(time.monotonic() - started, 3)
@@ -117,7 +117,7 @@ def verify(
     """Check the compression, completeness and schema of PATH, reading it through TensorFlow."""
     options = take(VerifyOptions, given)
     with _job(paths, master, verbose, as_json) as cluster:
-        from pyspark_tfrecords.checks.paths import check_paths
+        from pyspark_tfrecords.verify.paths import check_paths
 
         report = check_paths(paths, options, cluster.locate, cluster.verifier())
     _conclude(report, render.report_text(report), as_json)

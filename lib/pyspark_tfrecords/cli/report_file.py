@@ -8,12 +8,12 @@ import click
 import msgspec
 
 from pyspark_tfrecords.cli.side_files import check_not_among
-from pyspark_tfrecords.dataset.filesystem import locate
-from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import TFRecordsError, UsageError
+from pyspark_tfrecords.storage.filesystem import locate
+from pyspark_tfrecords.storage.location import Location
 
 if TYPE_CHECKING:
-    from pyspark_tfrecords.spark.session import Cluster
+    from pyspark_tfrecords.spark.cluster import Cluster
 
 _LARGEST_REPORT = 64 << 20
 _KEYS = ({"status", "path"}, {"status", "retry_may_help"}, {"path", "checks"})  # of each kind

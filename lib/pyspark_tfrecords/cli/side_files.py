@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.listing import matches, split_paths
-from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.errors import DataError, UsageError
+from pyspark_tfrecords.storage.listing import is_hidden, matches, split_paths
+from pyspark_tfrecords.storage.location import Location
 
 
 def check_not_among(file: Location, paths: Sequence[str], locate: Callable[..., Location]) -> None:
@@ -17,7 +17,7 @@ def check_not_among(file: Location, paths: Sequence[str], locate: Callable[..., 
             named += (location for location, _ in matches(pattern))
     for location in (location for location in named if file.is_within(location)):
         names = file.canonical()[len(location.canonical()) :].split("/")
-        if not any(map(naming.is_hidden, names)) or naming.is_reserved(file.name):
+        if not any(map(is_hidden, names)) or naming.is_reserved(file.name):
             raise UsageError(
                 f"{file} would replace or join the data in {location}. Give a path outside it, or "
                 "a name that starts with _, such as _report.json."

@@ -1,1 +1,1 @@
-"""A folder of shards with its manifest: naming, writing, reading and publishing."""
+"""A dataset's folder: its names and manifest, what else it holds, and publishing to it."""

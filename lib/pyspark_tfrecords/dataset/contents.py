@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.location import Entry, Location, Versioned
-from pyspark_tfrecords.dataset.manifest import Manifest, Root, decode_manifest
-from pyspark_tfrecords.dataset.reader import looks_like_tfrecords
+from pyspark_tfrecords.dataset.manifest import Manifest, Root
+from pyspark_tfrecords.dataset.manifest_reader import decode_manifest
+from pyspark_tfrecords.dataset.shard_file import looks_like_tfrecords
 from pyspark_tfrecords.errors import OutputExistsError
+from pyspark_tfrecords.storage.listing import is_hidden
+from pyspark_tfrecords.storage.location import Entry, Location, Versioned
 
 _MOST_LISTINGS = 8
 
@@ -34,13 +36,15 @@ class Contents:
     listed: dict[str, int] = field(default_factory=dict)  # files of the manifest, with their sizes
     remains: dict[str, str] = field(default_factory=dict)  # of unfinished runs, with their tokens
     unlisted: list[str] = field(default_factory=list)  # other TFRecord output, such as a jar's
-    litter: list[str] = field(default_factory=list)  # Hadoop's checksums and markers
+    hadoop_files: list[str] = field(default_factory=list)  # its checksums and markers
     foreign: list[str] = field(default_factory=list)  # everything else; never deleted
 
     @property
     def exists(self) -> bool:
         """A first run that died before its manifest leaves only remains, which do not count."""
-        return bool(self.manifest or self.sealed or self.unlisted or self.litter or self.foreign)
+        return bool(
+            self.manifest or self.sealed or self.unlisted or self.hadoop_files or self.foreign
+        )
 
     @property
     def missing(self) -> list[str]:
@@ -85,13 +89,13 @@ def _inspect(folder: Location) -> Contents:
             contents.sealed = True
         elif path in paths:
             contents.listed[path] = size or 0
-        elif naming.is_hadoop_litter(path):
-            contents.litter.append(path)
+        elif naming.is_hadoop_file(path):
+            contents.hadoop_files.append(path)
         elif (run := journaled.get(path, token)) and run in contents.runs:
             contents.remains[path] = run
         elif token or _is_tfrecord_part(folder, path):
             contents.unlisted.append(path)
-        elif not (path.startswith(".") or (naming.is_hidden(path) and "/" not in path)):
+        elif not (path.startswith(".") or (is_hidden(path) and "/" not in path)):
             contents.foreign.append(path)
     return contents
 

@@ -5,12 +5,9 @@ from typing import Annotated
 import msgspec
 
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.consistency import check_manifest, check_root
-from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.output import Compression, RecordType
-from pyspark_tfrecords.records.columns import Column
-from pyspark_tfrecords.records.features import Feature, Layout
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.schema.features import Feature, Layout
 
 FORMAT_VERSION = 1
 
@@ -118,11 +115,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-class _Header(msgspec.Struct):
-    format_version: int
-    token: str | None = None
-
-
 def encode_manifest(manifest: Manifest | Root) -> bytes:
     """JSON with a line for each column, feature, commit and shard."""
 
@@ -133,26 +125,3 @@ def encode_manifest(manifest: Manifest | Root) -> bytes:
 
     keys = msgspec.structs.asdict(manifest).items()
     return b"{\n" + b",\n".join(b' "%s": %s' % (k.encode(), lines(v)) for k, v in keys) + b"\n}\n"
-
-
-def decode_manifest(data: bytes, source: Location) -> Manifest | Root:
-    try:
-        header = msgspec.json.decode(data, type=_Header)
-        if (version := header.format_version) > FORMAT_VERSION:
-            raise DataError(
-                f"{source} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade pyspark-tfrecords."
-            )
-        if header.token is None:
-            return check_root(msgspec.json.decode(data, type=Root), data)
-        return check_manifest(msgspec.json.decode(data, type=Manifest))
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-        raise DataError(
-            f"{source} is not a sound manifest: {error}. Restore it, or delete it to treat the "
-            "folder as plain TFRecord files."
-        ) from None
-
-
-def read_manifest(folder: Location) -> Manifest | Root | None:
-    stored = (folder / naming.MANIFEST).read_versioned()
-    return decode_manifest(stored.data, folder / naming.MANIFEST) if stored else None

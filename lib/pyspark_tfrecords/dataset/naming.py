@@ -17,7 +17,7 @@ _SUFFIXES = {"gzip": ".gz", "zlib": ".zlib", "none": ""}
 _TOKEN = r"[0-9a-f]{16}"
 _OURS = re.compile(rf"(?:part-r-\d+|_rejects)-({_TOKEN})\.(?:tfrecord(?:\.gz|\.zlib)?|jsonl)")
 _PART = re.compile(r"part-[\w-]+(\.c\d+)?(\.tfrecords?)?(\.(gz|zlib|deflate|snappy|bz2|lz4|zst))?")
-_HADOOP_LITTER = re.compile(r"\..+\.crc|_temporary|_(started|committed)_\w+")
+_HADOOP_FILE = re.compile(r"\..+\.crc|_temporary|_(started|committed)_\w+")
 
 
 def new_token() -> str:
@@ -64,13 +64,8 @@ def is_part(name: str) -> bool:
     return bool(_PART.fullmatch(name))
 
 
-def is_hadoop_litter(name: str) -> bool:
-    return bool(_HADOOP_LITTER.fullmatch(name))
-
-
-def is_hidden(name: str) -> bool:
-    """Spark's rule for the names that readers skip."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+def is_hadoop_file(name: str) -> bool:
+    return bool(_HADOOP_FILE.fullmatch(name))
 
 
 def is_reserved(name: str) -> bool:

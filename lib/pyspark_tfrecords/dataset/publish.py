@@ -6,10 +6,10 @@ import msgspec
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.contents import Contents, Journal, inspect
-from pyspark_tfrecords.dataset.location import Location
 from pyspark_tfrecords.dataset.manifest import Manifest, encode_manifest
 from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.errors import InfrastructureError
+from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import overlap_io
 
 

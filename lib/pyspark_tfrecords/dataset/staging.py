@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.contents import inspect
-from pyspark_tfrecords.dataset.location import Location
+from pyspark_tfrecords.storage.location import Location
 
 _LONGEST_RUN_SECONDS = 7 * 24 * 3600
 

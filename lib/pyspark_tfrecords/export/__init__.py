@@ -1,1 +1,1 @@
-"""Plan, write, verify, publish: the one sequence that every interface runs."""
+"""The sequence of an export, and the choice of who reads its input."""

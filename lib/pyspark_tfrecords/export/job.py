@@ -6,29 +6,31 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from pyspark_tfrecords.checks.dataset import check_staged
-from pyspark_tfrecords.checks.report import Problem, Report, VerificationError
-from pyspark_tfrecords.dataset.catalog import Locate
-from pyspark_tfrecords.dataset.filesystem import PathLike
+from pyspark_tfrecords.codec.arrow.rounding import check_rounding
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.publish import LostRaceError
-from pyspark_tfrecords.dataset.rejects import Reject, check_limit
-from pyspark_tfrecords.dataset.shard import StagedShard
 from pyspark_tfrecords.errors import DataError, InfrastructureError, TFRecordsError, abridge
-from pyspark_tfrecords.export.gate import Gate
-from pyspark_tfrecords.export.manifests import fingerprint_of, manifest_after, overview
-from pyspark_tfrecords.export.output import Output, PlainOutput
-from pyspark_tfrecords.export.partitioned import PartitionedOutput
-from pyspark_tfrecords.export.placement import check_apart, check_place
-from pyspark_tfrecords.export.plan import Plan, TaskReport, check_fit, make_plan
-from pyspark_tfrecords.export.rebalance import rebalanced
+from pyspark_tfrecords.export.outputs.base import Output, PlainOutput
+from pyspark_tfrecords.export.outputs.manifests import fingerprint_of, manifest_after, overview
+from pyspark_tfrecords.export.outputs.partitioned import PartitionedOutput
+from pyspark_tfrecords.export.outputs.placement import check_apart, check_place
+from pyspark_tfrecords.export.planning import check_fit, make_plan
 from pyspark_tfrecords.export.rows import Rows
 from pyspark_tfrecords.export.summary import Outcome, Summary, summarise
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.records.columns import Column
-from pyspark_tfrecords.records.rounding import check_rounding
-from pyspark_tfrecords.records.views import merge_features
+from pyspark_tfrecords.quality.gate import Gate
+from pyspark_tfrecords.quality.problems import Problem
+from pyspark_tfrecords.read.opening import Locate
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.schema.layouts import merge_features
+from pyspark_tfrecords.storage.filesystem import PathLike
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
+from pyspark_tfrecords.verify.dataset import check_staged
+from pyspark_tfrecords.verify.report import Report, VerificationError
+from pyspark_tfrecords.write.plan import Plan, TaskReport
+from pyspark_tfrecords.write.rebalance import rebalanced
+from pyspark_tfrecords.write.rejects import Reject, check_limit
+from pyspark_tfrecords.write.shard_writer import StagedShard
 
 _ByPartition = Mapping[str, Sequence[StagedShard]]
 

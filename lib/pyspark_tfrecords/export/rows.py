@@ -3,27 +3,13 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
-import msgspec
-
-from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.export.plan import Plan, TaskReport
-from pyspark_tfrecords.inputs.source import Part, Source
-from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.inputs.source import InputSummary, Part, Source
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner
-
-Reader = Literal["direct", "spark"]  # spark if the rows pass through Spark
-
-
-class InputSummary(msgspec.Struct, frozen=True):
-    """What was read. Where Spark finds the files by itself, their number is not known."""
-
-    format: str  # of the files; else table, query, dataframe or memory
-    reader: Reader
-    files: int | None = None
-    separator: str | None = None  # these two are of CSV alone
-    header: bool | None = None
+from pyspark_tfrecords.write.plan import Plan, TaskReport
 
 
 class Rows(Protocol):

@@ -6,16 +6,16 @@ from typing import Literal
 
 import msgspec
 
-from pyspark_tfrecords.checks.report import Report
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.naming import rejects_name
-from pyspark_tfrecords.dataset.shard import StagedShard
-from pyspark_tfrecords.export.plan import Plan
-from pyspark_tfrecords.export.rows import InputSummary
-from pyspark_tfrecords.export.transaction import Transaction
+from pyspark_tfrecords.export.outputs.transaction import Transaction
+from pyspark_tfrecords.inputs.source import InputSummary
 from pyspark_tfrecords.options.output import Compression
-from pyspark_tfrecords.records.features import Kind
-from pyspark_tfrecords.records.statistics import LABEL, merge_statistics
+from pyspark_tfrecords.schema.features import Kind
+from pyspark_tfrecords.schema.statistics import LABEL, merge_statistics
+from pyspark_tfrecords.verify.report import Report
+from pyspark_tfrecords.write.plan import Plan
+from pyspark_tfrecords.write.shard_writer import StagedShard
 
 _INDEX = ("index", "int64")
 

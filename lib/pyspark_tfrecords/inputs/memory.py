@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pyspark_tfrecords.dataset.rejects import Rejects
+from pyspark_tfrecords.codec.arrow.arrays import without_views
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.source import Part, Source, share_out
-from pyspark_tfrecords.records.arrays import without_views
-from pyspark_tfrecords.records.columns import columns_of
+from pyspark_tfrecords.schema.columns import columns_of
+from pyspark_tfrecords.write.rejects import Rejects
 
 _TAKEN_BYTES = 16 << 20
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.dataset.rejects import Rejects
-from pyspark_tfrecords.records.flatten import BadRowsError, show_row
-from pyspark_tfrecords.records.leaves import BadValuesError, convert
+from pyspark_tfrecords.codec.arrow.convert import BadValuesError, convert
+from pyspark_tfrecords.codec.arrow.flatten import BadRowsError, show_row
+from pyspark_tfrecords.write.rejects import Rejects
 
 Leaf = tuple[pa.Array, NDArray[Any]]  # values, and the row of each
 

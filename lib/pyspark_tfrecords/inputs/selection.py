@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyspark_tfrecords.errors import UsageError, suggest
-from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.errors import no_such_column
+from pyspark_tfrecords.schema.columns import Column
 
 _QUOTED = r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|(?i:\b(?:array|map|struct)\s*<)|.", re.S)
@@ -53,10 +53,6 @@ def conjuncts(condition: str) -> list[str]:
             in_between = word == "between"
         parts[-1] += token
     return [part.strip() for part in parts]
-
-
-def no_such_column(name: str, names: Sequence[str]) -> UsageError:
-    return UsageError(f'there is no column "{name}". {suggest(name, names)}')
 
 
 def quote(name: str) -> str:

@@ -3,13 +3,16 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import msgspec
 import pyarrow as pa
 
-from pyspark_tfrecords.dataset.rejects import Rejects
 from pyspark_tfrecords.inputs.selection import Pick
-from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.write.rejects import Rejects
+
+Reader = Literal["direct", "spark"]  # spark if the rows pass through Spark
 
 Part = Callable[[Rejects], Iterator[pa.RecordBatch]]
 
@@ -81,3 +84,13 @@ def share_out(
             start = stop
         position += size
     return [run for run in runs if run]
+
+
+class InputSummary(msgspec.Struct, frozen=True):
+    """What was read. Where Spark finds the files by itself, their number is not known."""
+
+    format: str  # of the files; else table, query, dataframe or memory
+    reader: Reader
+    files: int | None = None
+    separator: str | None = None  # these two are of CSV alone
+    header: bool | None = None

@@ -6,22 +6,22 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from pyspark_tfrecords.dataset.batches import View
-from pyspark_tfrecords.dataset.blocks import Unit, plan_units, read_unit
-from pyspark_tfrecords.dataset.catalog import Dataset
-from pyspark_tfrecords.dataset.profile import profile, stored_layout
-from pyspark_tfrecords.dataset.rejects import Rejects
-from pyspark_tfrecords.dataset.stream import Chunk, Run
+from pyspark_tfrecords.codec.decode import Decoder
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import TYPICAL_INFLATION, Part, Source, share_out
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.records.columns import Column
-from pyspark_tfrecords.records.decode import Decoder
-from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.merging import check_stated
-from pyspark_tfrecords.records.views import layout_of
+from pyspark_tfrecords.read.batches import Projection
+from pyspark_tfrecords.read.blocks import RecordRange, plan_ranges, read_range
+from pyspark_tfrecords.read.opening import Dataset
+from pyspark_tfrecords.read.profile import profile, stored_layout
+from pyspark_tfrecords.read.stream import Chunk, Run
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.schema.features import Layout
+from pyspark_tfrecords.schema.layouts import layout_of
+from pyspark_tfrecords.schema.merging import check_stated
 from pyspark_tfrecords.tasks import Runner
+from pyspark_tfrecords.write.rejects import Rejects
 
 
 def dataset_source(
@@ -33,13 +33,13 @@ def dataset_source(
     else:
         names = options.features or tuple(column.name for column in schema)
         layout = _stated_layout(dataset, schema, options.record_type, names)
-    view = View.of(layout, dataset.folders, names, vectors=True)
+    view = Projection.of(layout, dataset.folders, names, vectors=True)
     if not view.columns:  # Spark 3.5 would drop the rows
         raise DataError(
             f"the records of {dataset.name} have no features, so there are no columns to infer. "
             "Give a schema, or the record type ByteArray."
         )
-    units = plan_units(dataset.files)
+    units = plan_ranges(dataset.files)
     sizes = [unit.span[1] - unit.span[0] if unit.span else unit.file.size for unit in units]
 
     def cut(parts: int) -> list[Part]:
@@ -71,10 +71,10 @@ def _stated_layout(
 
 
 def _read(
-    view: View, is_stated: bool, units: Sequence[Unit], _: Rejects
+    view: Projection, is_stated: bool, units: Sequence[RecordRange], _: Rejects
 ) -> Iterator[pa.RecordBatch]:
     decoder = Decoder(view.layout, is_stated=is_stated)
     for unit in units:
-        for frames in decoder.runs(read_unit(unit)):
+        for frames in decoder.runs(read_range(unit)):
             chunk = Chunk.of([Run(unit.file.location, frames)])
             yield view.batch(chunk, chunk.decode(decoder))

@@ -54,7 +54,7 @@ def _pairs(value: Any) -> tuple[tuple[str, ...], ...]:
 COMPRESSION = choice(Compression, uncompressed="none")
 
 
-def _shares(value: Any) -> dict[str, float]:
+def parse_shares(value: Any) -> dict[str, float]:
     pairs = (
         (pair.partition("=")[::2] for pair in NAMES.parse(value))
         if isinstance(value, str)
@@ -180,7 +180,9 @@ class _Records(Options):
 class _Routing(Options):
     heading = "Splits, shuffling and partitions"
     split: Mapping[str, float] | None = option(
-        None, Value("NAME=SHARE,...", _shares), "Deal rows into sub-folders: train=0.9,eval=0.1."
+        None,
+        Value("NAME=SHARE,...", parse_shares),
+        "Deal rows into sub-folders: train=0.9,eval=0.1.",
     )
     split_by: tuple[str, ...] = option((), NAMES, "Keep all rows of one key in one split.")
     shuffle: bool = option(False, FLAG, "Mix the rows across the whole dataset.")

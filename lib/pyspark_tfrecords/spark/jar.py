@@ -15,22 +15,22 @@ import pyarrow as pa
 from pyspark.accumulators import AddingAccumulatorParam
 from pyspark.sql import DataFrame
 
-from pyspark_tfrecords.dataset.adopt import adopt
+from pyspark_tfrecords.codec.arrow.flatten import BadRowsError, FlatBatch, flatten
+from pyspark_tfrecords.codec.arrow.rebatch import batch_bytes_for, rebatch
+from pyspark_tfrecords.codec.arrow.restore import restore
+from pyspark_tfrecords.codec.arrow.rounding import Rounding, check_rounding
 from pyspark_tfrecords.errors import DataError, InfrastructureError, UsageError
-from pyspark_tfrecords.export.plan import Plan, TaskReport
-from pyspark_tfrecords.records.columns import schema_of
-from pyspark_tfrecords.records.features import Layout
-from pyspark_tfrecords.records.flatten import BadRowsError, FlatBatch, flatten
-from pyspark_tfrecords.records.pieces import piece_bytes, pieces
-from pyspark_tfrecords.records.restore import restore
-from pyspark_tfrecords.records.rounding import Rounding, check_rounding
-from pyspark_tfrecords.records.views import flat_layout
+from pyspark_tfrecords.schema.columns import schema_of
+from pyspark_tfrecords.schema.features import Layout
+from pyspark_tfrecords.schema.layouts import flat_layout
 from pyspark_tfrecords.spark.connectors import SPARK_TFRECORD, find_connector
-from pyspark_tfrecords.spark.frames import spark_schema
 from pyspark_tfrecords.spark.overrides import overriding
+from pyspark_tfrecords.spark.read.frames import spark_schema
 from pyspark_tfrecords.spark.runner import Batches, SparkRunner, running_job
 from pyspark_tfrecords.spark.session import spark_url
 from pyspark_tfrecords.spark.write import FrameRows
+from pyspark_tfrecords.write.connector_shards import stage_connector_file
+from pyspark_tfrecords.write.plan import Plan, TaskReport
 
 _CODECS = {
     "gzip": "org.apache.hadoop.io.compress.GzipCodec",
@@ -68,10 +68,10 @@ class JarRows(FrameRows):
         files = [
             folder / name for name, size in folder.entries() if size and name.startswith("part-")
         ]
-        adopted = SparkRunner(spark).map(
-            functools.partial(adopt, plan.layout, options.compression), files
+        staged = SparkRunner(spark).map(
+            functools.partial(stage_connector_file, plan.layout, options.compression), files
         )
-        shards = [shard for shard in adopted if shard.shard.rows]
+        shards = [shard for shard in staged if shard.shard.rows]
         if (rows := sum(shard.shard.rows for shard in shards)) != counted.value:
             raise InfrastructureError(
                 f"{connector.name} was given {counted.value:,} rows, and the driver finds {rows:,} "
@@ -93,20 +93,20 @@ def _as_features(
     # it for good. So the partition waits on disk until all of it has come.
     with tempfile.TemporaryFile(prefix="tfrecords-") as held:
         with pa.ipc.new_stream(held, schema_of(written.columns)) as stream:
-            for piece in pieces(renamed, layout, lambda: piece_bytes(layout)):
-                flat = _flattened(piece, layout)
-                stream.write_batch(restore(flat.values, piece.num_rows, written))
+            for batch in rebatch(renamed, layout, lambda: batch_bytes_for(layout)):
+                flat = _flattened(batch, layout)
+                stream.write_batch(restore(flat.values, batch.num_rows, written))
                 rounding.add(flat.rounding)
-                counted.add(piece.num_rows)
+                counted.add(batch.num_rows)
         held.seek(0)
         yield from pa.ipc.open_stream(held)
 
 
-def _flattened(piece: pa.RecordBatch, layout: Layout) -> FlatBatch:
+def _flattened(batch: pa.RecordBatch, layout: Layout) -> FlatBatch:
     try:
-        return flatten(piece, layout)
+        return flatten(batch, layout)
     except BadRowsError as bad:
-        raise DataError(bad.explain(piece, int(bad.rows[0]))) from None
+        raise DataError(bad.explain(batch, int(bad.rows[0]))) from None
 
 
 @contextmanager

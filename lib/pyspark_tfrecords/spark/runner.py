@@ -64,7 +64,7 @@ def run_on(frame: DataFrame, task: Callable[[Batches], R]) -> list[R]:
 
     def run(batches: Any) -> Batches:
         result = pickle.dumps(attempt(task, batches))
-        settle_worker()
+        freeze_gc()
         yield pa.record_batch([pa.array([result], pa.binary())], ["result"])
 
     with running_job(frame.sparkSession):
@@ -73,7 +73,7 @@ def run_on(frame: DataFrame, task: Callable[[Batches], R]) -> list[R]:
 
 
 @functools.cache
-def settle_worker() -> None:
+def freeze_gc() -> None:
     """Call after a task. Spark collects all garbage after each one, which takes longer than a
     small task once Numba is loaded, so what has lived until now is left out of that."""
     gc.collect()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as sql
 
-from pyspark_tfrecords.records.columns import Column
+from pyspark_tfrecords.schema.columns import Column
 
 
 def shuffled(

@@ -10,16 +10,17 @@ from urllib.parse import unquote
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-from pyspark_tfrecords.dataset.location import Location
-from pyspark_tfrecords.dataset.rejects import Reject
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.export.plan import Plan, TaskReport
-from pyspark_tfrecords.export.rows import InputSummary
-from pyspark_tfrecords.records.columns import VECTORS, Column
-from pyspark_tfrecords.records.spark_types import columns_from_spark
+from pyspark_tfrecords.inputs.source import InputSummary
+from pyspark_tfrecords.schema.columns import VECTORS, Column
+from pyspark_tfrecords.schema.spark_types import columns_from_spark
+from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.spark.runner import Batches, run_on
-from pyspark_tfrecords.spark.session import Cluster, context_of, sql_settings
+from pyspark_tfrecords.spark.session import context_of, sql_settings
 from pyspark_tfrecords.spark.shuffle import shuffled
+from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.write.plan import Plan, TaskReport
+from pyspark_tfrecords.write.rejects import Reject
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"

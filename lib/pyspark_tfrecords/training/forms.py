@@ -7,18 +7,18 @@ import numpy as np
 
 from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.options.reading import ListForm, SpecOptions
-from pyspark_tfrecords.records.features import Feature
-from pyspark_tfrecords.training.runtime import DTYPES
+from pyspark_tfrecords.schema.features import Feature
+from pyspark_tfrecords.tf_support import DTYPES
 
 
-class Form(NamedTuple):
+class TensorForm(NamedTuple):
     feature: Feature
     tensor: Literal["dense"] | ListForm
     shape: tuple[int, ...] = ()  # of a row of a dense tensor
     default: Any = None
 
 
-def forms_of(features: Sequence[Feature], rows: int, options: SpecOptions) -> list[Form]:
+def forms_of(features: Sequence[Feature], rows: int, options: SpecOptions) -> list[TensorForm]:
     """`rows` is the count that the features' observations are of."""
     defaults: Mapping[str, Any] = options.defaults or {}
     scalars = {feature.name: feature for feature in features if feature.shape == "scalar"}
@@ -28,9 +28,11 @@ def forms_of(features: Sequence[Feature], rows: int, options: SpecOptions) -> li
     for feature in features:
         everywhere = feature.present == rows
         if feature.name in defaults:
-            forms.append(Form(feature, "dense", (), _default(feature, defaults[feature.name])))
+            forms.append(
+                TensorForm(feature, "dense", (), _default(feature, defaults[feature.name]))
+            )
         elif feature.shape == "scalar" and everywhere:
-            forms.append(Form(feature, "dense"))
+            forms.append(TensorForm(feature, "dense"))
         elif feature.shape == "scalar" and options.lists == "padded":
             raise missing_value(feature, rows)
         elif (
@@ -38,9 +40,9 @@ def forms_of(features: Sequence[Feature], rows: int, options: SpecOptions) -> li
             and everywhere
             and 0 < feature.min_length == feature.max_length
         ):
-            forms.append(Form(feature, "dense", (feature.max_length,)))
+            forms.append(TensorForm(feature, "dense", (feature.max_length,)))
         else:  # a scalar that some rows lack is a list of none or one
-            forms.append(Form(feature, options.lists))
+            forms.append(TensorForm(feature, options.lists))
     return forms
 
 
@@ -60,7 +62,7 @@ def _default(feature: Feature, value: Any) -> Any:
     return value.encode() if isinstance(value, str) else value
 
 
-def parser_of(form: Form) -> tuple[str, list[Any], dict[str, Any]]:
+def parser_of(form: TensorForm) -> tuple[str, list[Any], dict[str, Any]]:
     """The class in `tf.io` that parses this form, with its arguments but for the dtype."""
     if form.tensor == "dense":
         default = {} if form.default is None else {"default_value": form.default}
@@ -72,10 +74,10 @@ def parser_of(form: Form) -> tuple[str, list[Any], dict[str, Any]]:
     return "RaggedFeature", [], {}
 
 
-def spec_source(forms: Sequence[Form]) -> str:
+def spec_source(forms: Sequence[TensorForm]) -> str:
     """The forms as Python, ready to paste."""
 
-    def line(form: Form) -> str:
+    def line(form: TensorForm) -> str:
         name, arguments, keywords = parser_of(form)
         listed = [*map(repr, arguments), f"tf.{DTYPES[form.feature.kind]}"]
         listed += (f"{key}={value!r}" for key, value in keywords.items())

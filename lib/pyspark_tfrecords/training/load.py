@@ -1,6 +1,8 @@
 """A dataset as a finished `tf.data` pipeline."""
 
+import ctypes
 import itertools
+import platform
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,36 +10,38 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from pyspark_tfrecords.dataset.batches import View
-from pyspark_tfrecords.dataset.catalog import Dataset
-from pyspark_tfrecords.dataset.profile import profile
-from pyspark_tfrecords.dataset.stream import Chunk, Stream
+from pyspark_tfrecords.codec.arrow.flatten import flatten
+from pyspark_tfrecords.codec.framing import DamagedError
+from pyspark_tfrecords.codec.scanner import Scanner
+from pyspark_tfrecords.codec.values import Values
 from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.options.reading import LoadOptions, ReadOptions
-from pyspark_tfrecords.records.features import Feature
-from pyspark_tfrecords.records.flatten import flatten
-from pyspark_tfrecords.records.framing import DamagedError
-from pyspark_tfrecords.records.scan import Scanner
-from pyspark_tfrecords.records.values import Values
-from pyspark_tfrecords.records.views import BYTE_ARRAY, layout_of
+from pyspark_tfrecords.read.batches import Projection
+from pyspark_tfrecords.read.opening import Dataset
+from pyspark_tfrecords.read.profile import profile
+from pyspark_tfrecords.read.stream import Chunk, Stream
 from pyspark_tfrecords.resources import usable_cores, usable_memory
+from pyspark_tfrecords.schema.features import Feature
+from pyspark_tfrecords.schema.layouts import BYTE_ARRAY, layout_of
 from pyspark_tfrecords.tasks import Threads
-from pyspark_tfrecords.training.forms import Form, forms_of, missing_value
-from pyspark_tfrecords.training.runtime import reuse_large_blocks, tensorflow
+from pyspark_tfrecords.tf_support import tensorflow
+from pyspark_tfrecords.training.forms import TensorForm, forms_of, missing_value
 from pyspark_tfrecords.training.spec import parse_with
-from pyspark_tfrecords.training.tensors import Crossing
+from pyspark_tfrecords.training.tensors import TensorBatcher
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
     tf = tensorflow()
     dataset, view, forms = _plan(dataset, options)
     stream = Stream(dataset.files, view.layout, options, options.cache)
-    crossing = Crossing(forms)
+    batcher = TensorBatcher(forms)
     size = options.batch_size or 1
     known_rows = size if options.drop_remainder else None
 
     def batch(start: Any, rows: Any, parts: Sequence[Any]) -> Any:
-        found = crossing.batch(parts, start, tf.minimum(start + size, rows), known_rows)
+        found = batcher.batch(parts, start, tf.minimum(start + size, rows), known_rows)
         if options.spec is not None:
             found |= parse_with(options.spec, found.pop(BYTE_ARRAY.features[0].name))
         if options.label is None:
@@ -55,7 +59,7 @@ def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
         threads = None if options.spec is None else tf.data.AUTOTUNE
         return starts.map(_traced(lambda start: batch(start, rows, parts)), threads)
 
-    result = _chunks(stream, view, crossing, options.spec is not None).flat_map(_traced(batches))
+    result = _chunks(stream, view, batcher, options.spec is not None).flat_map(_traced(batches))
     if stream.rows is not None:
         result = result.apply(tf.data.experimental.assert_cardinality(-(-stream.rows // size)))
     settings = tf.data.Options()
@@ -74,18 +78,18 @@ def _traced(function: Any) -> Any:
     return tensorflow().autograph.experimental.do_not_convert(function)
 
 
-def _plan(dataset: Dataset, options: LoadOptions) -> tuple[Dataset, View, list[Form]]:
+def _plan(dataset: Dataset, options: LoadOptions) -> tuple[Dataset, Projection, list[TensorForm]]:
     if options.spec is not None:
         if options.shard[1] > 1:  # sharing rows out takes their count
             dataset = profile(dataset, ReadOptions(record_type="ByteArray"), Threads()).dataset
-        view = View.of(BYTE_ARRAY, dataset.folders, ())
+        view = Projection.of(BYTE_ARRAY, dataset.folders, ())
         features, rows = [replace(BYTE_ARRAY.features[0], present=1)], 1
     else:
         names = (*options.features, *filter(None, [options.label])) if options.features else ()
         found = profile(
             dataset, ReadOptions(features=names, record_type=options.record_type), Threads()
         )
-        view = View.of(found.layout, found.dataset.folders, names)
+        view = Projection.of(found.layout, found.dataset.folders, names)
         dataset, features, rows = found.dataset, list(view.layout.features), found.observed_rows
     features += _folder_features(view, rows)
     for feature in features:
@@ -99,7 +103,7 @@ def _plan(dataset: Dataset, options: LoadOptions) -> tuple[Dataset, View, list[F
     return dataset, view, forms_of(features, rows, options)
 
 
-def _folder_features(view: View, rows: int) -> list[Feature]:
+def _folder_features(view: Projection, rows: int) -> list[Feature]:
     if not view.folders.columns:
         return []
     values = view.folders.values.values()
@@ -109,7 +113,7 @@ def _folder_features(view: View, rows: int) -> list[Feature]:
     ]
 
 
-def _chunks(stream: Stream, view: View, crossing: Crossing, is_parsed_later: bool) -> Any:
+def _chunks(stream: Stream, view: Projection, batcher: TensorBatcher, is_parsed_later: bool) -> Any:
     tf, epochs = tensorflow(), itertools.count()
     folder_layout = layout_of(view.folders.columns, "Example") if view.folders.columns else None
 
@@ -119,7 +123,7 @@ def _chunks(stream: Stream, view: View, crossing: Crossing, is_parsed_later: boo
         try:
             if is_parsed_later:  # TensorFlow would read another protobuf as having no features
                 Scanner().cells(chunk[:1].gather())
-            return np.int64(len(chunk)), *crossing.arrays(values)
+            return np.int64(len(chunk)), *batcher.arrays(values)
         except DamagedError as error:
             raise chunk.blame(error, error.record or 0) from None
 
@@ -127,5 +131,17 @@ def _chunks(stream: Stream, view: View, crossing: Crossing, is_parsed_later: boo
         reuse_large_blocks()
         return stream.read(next(epochs), finish)
 
-    specs = tf.TensorSpec((), tf.int64), *crossing.specs()
+    specs = tf.TensorSpec((), tf.int64), *batcher.specs()
     return tf.data.Dataset.from_generator(generate, output_signature=specs).prefetch(1)
+
+
+def reuse_large_blocks() -> None:
+    """Undo what TensorFlow's generator op does to glibc's allocator when it first runs.
+
+    It fixes the trim threshold at 128 kB, for the whole process. That also stops glibc from raising
+    its thresholds as it otherwise would, to these values, so each large array takes fresh pages.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)

@@ -5,11 +5,11 @@ from typing import Any
 
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.options.output import RecordType
-from pyspark_tfrecords.training.forms import Form, parser_of
-from pyspark_tfrecords.training.runtime import DTYPES, tensorflow
+from pyspark_tfrecords.tf_support import DTYPES, tensorflow
+from pyspark_tfrecords.training.forms import TensorForm, parser_of
 
 
-def build_spec(forms: Sequence[Form], record_type: RecordType) -> Any:
+def build_spec(forms: Sequence[TensorForm], record_type: RecordType) -> Any:
     """A dict for `tf.io.parse_example`, or a pair of them for `tf.io.parse_sequence_example`."""
     if record_type == "ByteArray":
         raise UsageError("ByteArray records have no features to parse. Use them as they are read.")

@@ -16,17 +16,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.records.arrays import spread
-from pyspark_tfrecords.records.decode import MisfitError
-from pyspark_tfrecords.records.values import ABSENT, Values, offsets_of, pooled
-from pyspark_tfrecords.training.forms import Form
-from pyspark_tfrecords.training.runtime import DTYPES, tensorflow
+from pyspark_tfrecords.codec.arrow.arrays import spread
+from pyspark_tfrecords.codec.decode import MisfitError
+from pyspark_tfrecords.codec.values import ABSENT, Values, offsets_of, pooled
+from pyspark_tfrecords.tf_support import DTYPES, tensorflow
+from pyspark_tfrecords.training.forms import TensorForm
 
 _SHORT_LIST = 8  # the values of longer ones cost more to gather than a group saves
 
 
-class Crossing:
-    def __init__(self, forms: Sequence[Form]) -> None:
+class TensorBatcher:
+    def __init__(self, forms: Sequence[TensorForm]) -> None:
         groups: dict[object, list[int]] = defaultdict(list)
         for position, form in enumerate(forms):
             is_short = _levels(form) == 1 and form.feature.max_length <= _SHORT_LIST
@@ -79,11 +79,11 @@ class Crossing:
         return {form.feature.name: found[position] for position, form in enumerate(self._forms)}
 
 
-def _levels(form: Form) -> int:
+def _levels(form: TensorForm) -> int:
     return 0 if form.tensor == "dense" else 1 + (form.feature.shape == "sequence")
 
 
-def _filled(form: Form, values: Values) -> tuple[NDArray[Any], ...]:
+def _filled(form: TensorForm, values: Values) -> tuple[NDArray[Any], ...]:
     """The values, or text with starts and sizes; the default stands in for what is absent."""
     present = None if form.default is None else values.lengths != ABSENT
     if present is None and form.tensor == "dense":
@@ -111,7 +111,7 @@ def _picked(data: Sequence[Any], pick: Callable[[Any], Any]) -> Any:
 
 
 def _cut_dense(
-    form: Form, data: Sequence[Any], count: int, start: Any, stop: Any, rows: int | None
+    form: TensorForm, data: Sequence[Any], count: int, start: Any, stop: Any, rows: int | None
 ) -> list[Any]:
     tf, width = tensorflow(), math.prod(form.shape)
     span, shape = slice(start * width, stop * width), [rows or -1, *form.shape]
@@ -122,7 +122,12 @@ def _cut_dense(
 
 
 def _cut_ragged(
-    form: Form, data: Sequence[Any], levels: Sequence[Any], start: Any, stop: Any, rows: int | None
+    form: TensorForm,
+    data: Sequence[Any],
+    levels: Sequence[Any],
+    start: Any,
+    stop: Any,
+    rows: int | None,
 ) -> list[Any]:
     tf, count, splits = tensorflow(), levels[0].shape[0], []
     for level in levels:

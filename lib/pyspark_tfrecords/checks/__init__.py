@@ -1,1 +1,0 @@
-"""Verification and its report."""

@@ -1,0 +1,1 @@
+"""Feature values to and from TFRecord bytes. Knows no storage, Spark or TensorFlow."""

@@ -1,0 +1,1 @@
+"""`format("tfrecords")`, a Python data source of Spark 4."""

@@ -1,0 +1,106 @@
+"""Where a run publishes: a dataset in one folder. `partitioned` has the other kind of output."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.contents import Contents, inspect
+from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.staging import Staging
+from pyspark_tfrecords.export.outputs.intents import Intents
+from pyspark_tfrecords.export.outputs.transaction import Transaction
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.storage.location import Location
+
+
+class Output:
+    """The steps of a run that both kinds of output share. Transactions go by partition."""
+
+    def __init__(self, folder: Location, staging: Staging, options: WriteOptions) -> None:
+        self.folder, self.staging, self._options = folder, staging, options
+        self.intents = Intents(staging.folder, staging.token, options)
+        self.transactions: dict[str, Transaction] = {}
+
+    @property
+    def base_columns(self) -> tuple[Column, ...]:
+        """The columns that the rows must have, where that is known before they are written."""
+        return ()
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        """The types that inferred columns take, where that is exact."""
+        return self.base_columns
+
+    def open(self, until: ExitStack | None) -> None:
+        self.staging.open(until)
+
+    def begin(self, fingerprints: Mapping[str, str]) -> None:
+        """Apply the mode to each partition, now that the run's rows are known."""
+        found = self._contents(list(fingerprints))
+        recognised = self.intents.recognise(found, fingerprints)
+        for name, contents in found.items():
+            skip = "an interrupted run has published these rows" if name in recognised else None
+            self.transactions[name] = Transaction(
+                contents, self._staging(name), self._options, skip
+            )
+            self.transactions[name].apply_mode()
+
+    def _contents(self, partitions: list[str]) -> dict[str, Contents]:
+        raise NotImplementedError
+
+    def _staging(self, partition: str) -> Staging:
+        return self.staging
+
+    def check(self, planned: Manifest) -> None:
+        """Raise if what the run plans to publish does not fit in with the other partitions."""
+
+    def before_publishing(self, planned: Manifest) -> None:
+        self.intents.declare()
+
+    def after_publishing(self, planned: Manifest) -> None:
+        self.intents.clear_settled()
+
+    def acknowledge(self) -> None:
+        self.intents.withdraw()
+
+    def keep_for_inspection(self) -> None:
+        self.staging.mark_failed()
+
+    def abandon(self) -> None:
+        """Clear up after a failure."""
+        has_committed = True
+        with suppress(OSError):
+            has_committed = any(one.has_committed() for one in self.transactions.values())
+        with suppress(OSError):
+            self.intents.give_up(has_committed=has_committed)
+
+
+class PlainOutput(Output):
+    """A dataset with no partitions. Its mode is applied before the run writes, and again after."""
+
+    def __init__(self, folder: Location, options: WriteOptions) -> None:
+        super().__init__(folder, Staging(folder, naming.new_token()), options)
+        self._was_there, self._found = folder.stat() is not None, inspect(folder)
+        self.transactions[""] = Transaction(self._found, self.staging, options)
+        if not (options.mode == "error" and self.intents.may_be_rerun(self._found)):
+            self.transactions[""].apply_mode()
+
+    @property
+    def base_columns(self) -> tuple[Column, ...]:
+        return base.columns if (base := self.transactions[""].base) else ()
+
+    def open(self, until: ExitStack | None) -> None:
+        for other in map(self.staging.of_run, self._found.runs):
+            if other.has_failed():  # it was kept for inspection
+                other.remove()
+        super().open(until)
+
+    def _contents(self, partitions: list[str]) -> dict[str, Contents]:
+        return {"": inspect(self.folder) if self._options.mode == "append" else self._found}
+
+    def abandon(self) -> None:
+        super().abandon()
+        self.staging.abandon()
+        if not self._was_there:
+            self.folder.delete_if_empty()

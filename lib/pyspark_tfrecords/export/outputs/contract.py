@@ -1,0 +1,61 @@
+"""What the partitions of a dataset must agree on, so that they can be read as one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from pyspark_tfrecords.dataset.manifest import Contract, Manifest, split_flags
+from pyspark_tfrecords.errors import SchemaError
+from pyspark_tfrecords.schema.columns import leaf_columns
+from pyspark_tfrecords.schema.merging import TIME_UNITS
+
+
+def contract_of(manifest: Manifest) -> Contract:
+    """A feature that has had no value has only a provisional type, and is left out."""
+    features = [feature for feature in manifest.features if feature.max_length]
+    columns = {column.name: column for column in manifest.columns}
+    leaves = (leaf for column in manifest.columns for leaf in leaf_columns(column))
+    units = {path: TIME_UNITS.get(leaf.type) for path, leaf in leaves}
+    return Contract(
+        raw=manifest.record_type == "ByteArray",
+        split=manifest.split,
+        feature_types={f.name: f"{f.shape} of {units.get(f.column) or f.kind}" for f in features},
+        columns=tuple(columns[name] for name in dict.fromkeys(f.column[0] for f in features)),
+    )
+
+
+def conflict(theirs: Contract, ours: Contract) -> tuple[str, str, str] | None:
+    """The first thing in which they differ, with what it is in each."""
+    sides = theirs, ours
+    pairs: list[tuple[str, Sequence[str]]] = [
+        ("the split rule", [split_flags(side.split) for side in sides]),
+        ("the record type", ["ByteArray" if side.raw else "Example" for side in sides]),
+    ]
+    for name in (name for name in ours.feature_types if name in theirs.feature_types):
+        pairs.append((f'feature "{name}"', [side.feature_types[name] for side in sides]))
+    return next(((what, a, b) for what, (a, b) in pairs if a != b), None)
+
+
+def merged(first: Contract, others: Iterable[Contract]) -> Contract:
+    """The contract with the features of all. Where they differ, the earlier one counts."""
+    types, columns = dict(first.feature_types), {column.name: column for column in first.columns}
+    for other in others:
+        types |= other.feature_types | types
+        columns |= {column.name: column for column in other.columns} | columns
+    return replace(first, feature_types=types, columns=tuple(columns.values()))
+
+
+def check_agrees(ours: Contract, partitions: Mapping[str, Contract]) -> None:
+    for name, theirs in sorted(partitions.items(), reverse=True):
+        if found := conflict(theirs, ours):
+            what, there, here = found
+            remedy = (
+                "Cast the column, or pin it with --input-schema"
+                if what.startswith("feature")
+                else "Do as that partition does"
+            )
+            raise SchemaError(
+                f"{what} is {there} in {name}, and {here} in this run. Nothing was published. "
+                f"{remedy}; or overwrite every partition that differs in one run, as "
+                "--all-partitions does; or write to a new folder."
+            )

@@ -1,0 +1,169 @@
+"""Publishing a dataset in each partition folder, under a root manifest that they all agree with."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.contents import Contents, inspect
+from pyspark_tfrecords.dataset.manifest import Commit, Contract, Manifest, Root, encode_manifest
+from pyspark_tfrecords.dataset.manifest_reader import decode_manifest, read_manifest
+from pyspark_tfrecords.dataset.publish import publish
+from pyspark_tfrecords.dataset.staging import Staging
+from pyspark_tfrecords.errors import OutputExistsError
+from pyspark_tfrecords.export.outputs import modes
+from pyspark_tfrecords.export.outputs.base import Output
+from pyspark_tfrecords.export.outputs.contract import check_agrees, conflict, contract_of, merged
+from pyspark_tfrecords.export.outputs.placement import check_only_partitions
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.storage.partitions import folders_of_column
+from pyspark_tfrecords.tasks import overlap_io
+
+
+class PartitionedOutput(Output):
+    """A run looks only at its own partitions, unless the root lacks a contract or forbids the run.
+
+    Each partition is staged in its own folder. `staging`, under `_runs/`, holds the run's markers.
+    """
+
+    def __init__(self, folder: Location, options: WriteOptions) -> None:
+        super().__init__(folder, Staging(folder / naming.RUNS, naming.new_token()), options)
+        self._others: list[Contents] = []  # that all_partitions deletes
+        root = self._as_root(read_manifest(folder))
+        if root is None:
+            check_only_partitions(folder, options.partition_by)
+        self._contract = root and root.contract
+        if root and not root.contract and (stored := list(self._stored_contracts().values())):
+            self._contract = merged(stored[-1], stored)
+
+    def _as_root(self, found: Manifest | Root | None) -> Root | None:
+        if isinstance(found, Manifest):
+            state = "a dataset with no partitions"
+        else:
+            names = [column.name for column in found.partition_columns] if found else []
+            if not found or [*map(str.lower, names)] == [
+                *map(str.lower, self._options.partition_by)
+            ]:
+                return found
+            state = f"partitioned by {','.join(names)}"
+        raise OutputExistsError(f"{self.folder} is {state}. Write to another folder.")
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        return self._contract.columns if self._contract and not self._options.all_partitions else ()
+
+    def _contents(self, partitions: list[str]) -> dict[str, Contents]:
+        found = overlap_io(lambda partition: inspect(self.folder / partition), partitions)
+        return dict(zip(partitions, found, strict=True))
+
+    def _staging(self, partition: str) -> Staging:
+        return Staging(self.folder / partition, self.staging.token, self.staging.folder)
+
+    def _all_partitions(self) -> list[str]:
+        folders = [self.folder]
+        for column in self._options.partition_by:
+            folders = folders_of_column(folders, column)
+        return [folder.path[len(self.folder.path) + 1 :] for folder in folders]
+
+    def _stored_contracts(self, without: Collection[str] = ()) -> dict[str, Contract]:
+        """Of the partitions that have a manifest."""
+        names = [name for name in self._all_partitions() if name not in without]
+        found = zip(names, overlap_io(read_manifest, [self.folder / n for n in names]), strict=True)
+        return {n: contract_of(m) for n, m in found if isinstance(m, Manifest) and m.shards}
+
+    def check(self, planned: Manifest) -> None:
+        self._root_after(planned, self._as_root(read_manifest(self.folder)))
+        if self._options.all_partitions:
+            others = [name for name in self._all_partitions() if name not in self.transactions]
+            self._others = list(self._contents(others).values())
+            for found in self._others:
+                modes.base_manifest(found, self._options)
+
+    def _root_after(self, planned: Manifest, root: Root | None) -> Root:
+        """The root once the run has published. Raises if a partition that stays would differ."""
+        root = root or Root(partition_columns=planned.partition_columns)
+        names = [column.name for column in root.partition_columns]
+        if names != [column.name for column in planned.partition_columns]:
+            raise OutputExistsError(
+                f"{self.folder} is partitioned by {','.join(names)}. Spell it so."
+            )
+        ours = contract_of(planned)
+        if self._options.all_partitions:
+            return replace(root, contract=ours)
+        if root.contract and not conflict(root.contract, ours):
+            return replace(root, contract=merged(root.contract, [ours]))
+        replaced = self.transactions if self._options.mode == "overwrite" else ()
+        # Intents first: a run that ends meanwhile is then found in its partitions.
+        coming = {
+            f"{name}, which another run is publishing": intent.contract
+            for intent in self.intents.of_live_runs()
+            for name in intent.fingerprints
+            if intent.contract and name not in replaced
+        }
+        others = self._stored_contracts(replaced) | coming
+        check_agrees(ours, others)
+        return replace(root, contract=merged(ours, others.values()))
+
+    def before_publishing(self, planned: Manifest) -> None:
+        self.intents.declare(contract_of(planned))
+        file, scratch = self.folder / naming.MANIFEST, self.staging.location / naming.MANIFEST
+        with self.folder.lock():
+            while True:
+                stored = file.read_versioned()
+                before = self._as_root(stored and decode_manifest(stored.data, file))
+                root = self._root_after(planned, before)
+                if root == before or file.replace_if(stored, encode_manifest(root), scratch):
+                    return
+
+    def after_publishing(self, planned: Manifest) -> None:
+        overlap_io(lambda found: self._remove(found, planned), self._others)
+        super().after_publishing(planned)
+        beaten = {run for one in self.transactions.values() for run in one.found.runs}
+        for name, _ in self.staging.folder.entries():
+            if token := naming.staging_token(name):
+                run = self.staging.of_run(token)
+                is_beaten = token in beaten and self._options.mode == "overwrite"
+                run.remove() if is_beaten else run.remove_if_dead()
+        self.staging.remove()
+
+    def _remove(self, found: Contents, planned: Manifest) -> None:
+        """Delete a partition by way of an empty dataset, so that no reader finds a part of one."""
+        token = self.staging.token
+        empty = replace(planned, shards=(), commits=(Commit(token, 0, run_token=token),))
+        (staging := Staging(found.folder, token)).open()
+        with found.folder.lock():
+            publish(
+                inspect(found.folder), staging, empty, {}, [*found.hadoop_files, *found.unlisted]
+            )
+        found.folder.delete([naming.SUCCESS, naming.MANIFEST])
+        self._prune(found.folder)
+
+    def _prune(self, folder: Location | None) -> None:
+        while folder is not None and folder != self.folder:
+            folder.delete_if_empty()
+            folder = folder.parent
+
+    def acknowledge(self) -> None:
+        super().acknowledge()
+        self.staging.folder.delete_if_empty()
+
+    def keep_for_inspection(self) -> None:
+        self.staging.remove()
+        self.staging.folder.delete_if_empty()
+
+    def abandon(self) -> None:
+        """Tasks that failed have not said where they wrote, so this looks in every partition."""
+
+        def clear(partition: str) -> None:
+            if (staging := self._staging(partition)).location.stat():
+                staging.abandon()
+                self._prune(staging.folder)
+
+        super().abandon()
+        with suppress(OSError):
+            overlap_io(clear, self._all_partitions())
+            self.keep_for_inspection()
+            self.folder.delete_if_empty()

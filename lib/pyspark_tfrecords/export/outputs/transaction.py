@@ -1,0 +1,106 @@
+"""A run's change to one dataset: what the mode makes of the folder, and committing to it."""
+
+import itertools
+import random
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.contents import Contents, inspect
+from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.publish import LostRaceError, publish
+from pyspark_tfrecords.dataset.staging import Staging
+from pyspark_tfrecords.export.outputs import modes
+from pyspark_tfrecords.export.outputs.manifests import manifest_after
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.write.plan import Plan
+from pyspark_tfrecords.write.rejects import Reject, encode_rejects
+from pyspark_tfrecords.write.shard_writer import StagedShard
+
+_MOST_ATTEMPTS = 50  # each one that fails means that another run has published
+
+
+@dataclass
+class Transaction:
+    found: Contents
+    staging: Staging
+    options: WriteOptions
+    skip: str | None = None  # why the run leaves the dataset as it is
+    base: Manifest | None = None  # the dataset that the run adds to
+    published: Manifest | None = None
+
+    def apply_mode(self) -> None:
+        """Set `skip` and `base`. Raises if the mode may not write here."""
+        self.skip = self.skip or modes.reason_to_skip(self.found, self.options)
+        self.base = None if self.skip else modes.base_manifest(self.found, self.options)
+
+    def commit(self, plan: Plan, staged: Sequence[StagedShard], rejects: Sequence[Reject]) -> None:
+        """Publish the shards. An append that another run has overtaken commits on top of it."""
+        folder, token = self.found.folder, self.staging.token
+        can_retry = self.options.mode == "append" and folder.moves_by_copying
+        for attempt in itertools.count(1):
+            try:
+                with folder.lock():
+                    self._attempt(plan, token, staged, rejects)
+                break
+            except LostRaceError:
+                if not (can_retry and attempt < _MOST_ATTEMPTS and self.staging.is_open()):
+                    raise
+            # The winner may still be deleting what this attempt moved in, so no name is reused.
+            token = naming.new_token()
+            time.sleep(random.uniform(0, min(0.05 * 2**attempt, 5)))
+        if self.skip:
+            self.leave()
+
+    def _attempt(
+        self, plan: Plan, token: str, staged: Sequence[StagedShard], rejects: Sequence[Reject]
+    ) -> None:
+        now, appends = inspect(self.found.folder), self.options.mode == "append"
+        if now.stored != self.found.stored:
+            if not (appends and self.staging.is_open()):
+                raise LostRaceError(now.folder)
+            self.found = now
+            self.apply_mode()
+            if self.skip:
+                return
+        manifest = manifest_after(plan, self.base, token, staged, len(rejects))
+        added = manifest.shards[len(manifest.shards) - len(staged) :]
+        files: dict[str, Location] = {
+            shard.path: one.location for shard, one in zip(added, staged, strict=True)
+        }
+        if rejects:
+            name = naming.rejects_name(token)
+            files[name] = self.staging.location / name
+            files[name].write(encode_rejects(rejects))
+        replacing = None if appends else [*self.found.hadoop_files, *self.found.unlisted]
+        publish(now, self.staging, manifest, files, replacing)
+        self.published = manifest
+
+    def leave(self) -> None:
+        """Keep the dataset's rows. If the run that made it died while publishing, finish for it."""
+        if self.found.manifest and not self.found.sealed:
+            with self.found.folder.lock(), suppress(LostRaceError):  # then the winner finishes
+                now = inspect(self.found.folder)
+                if now.manifest and not (now.sealed or now.unlisted):
+                    self.staging.open()
+                    # A new manifest also fences off any run that is still moving files in.
+                    publish(now, self.staging, replace(now.manifest, token=self.staging.token), {})
+        self.staging.remove()
+
+    def has_committed(self) -> bool:
+        manifest = inspect(self.found.folder).manifest
+        return any(
+            c.run_token == self.staging.token for c in (manifest.commits if manifest else ())
+        )
+
+    def was_beaten(self) -> bool:
+        """The winner deletes our staging folder, which makes tasks and checks fail in many ways."""
+        with suppress(OSError):
+            changed = inspect(self.found.folder).stored != self.found.stored
+            return changed and not (self.skip or self.staging.is_open() or self.has_committed())
+        return False

@@ -1,0 +1,1 @@
+"""Which files an export's input consists of, and their format."""

@@ -1,0 +1,234 @@
+"""Types for JSON values, and fitting values to types. This runs in Python, on few rows."""
+
+import json
+import math
+import re
+import sys
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from enum import Flag, auto
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from pyspark_tfrecords.errors import SchemaError
+from pyspark_tfrecords.inputs.text.numbers import TooLargeError, too_large
+from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT
+from pyspark_tfrecords.schema.columns import FLOATS, INTEGERS, MAX_DEPTH, Column
+from pyspark_tfrecords.schema.features import kind_of
+
+MAX_KEYS = 10_000
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
+# Any escape, or a pair of surrogates. The group is a surrogate that stands alone.
+_ESCAPE = re.compile(rb"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)|\\.", re.I)
+_NAMES = {
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    str: "a string",
+    list: "an array",
+    dict: "an object",
+}
+
+
+class BadValueError(Exception):
+    pass
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        keys = [key for key, _ in pairs]
+        repeated = next(key for key, kept in zip(keys, [*found, None], strict=False) if key != kept)
+        raise BadValueError(f'the key "{repeated}" stands twice in one object. Remove one.')
+    return found
+
+
+def _finite(text: str) -> float:
+    """A number too large for a double stays finite, so that it is refused as too large."""
+    return max(-sys.float_info.max, min(float(text), sys.float_info.max))
+
+
+def parse_object(text: bytes) -> dict[str, Any]:
+    if half := next(filter(None, _ESCAPE.findall(text)), None):
+        raise BadValueError(
+            f"{half.decode()} is half of a surrogate pair, and so no character. Remove it."
+        )
+    try:
+        value = json.loads(text.decode(), object_pairs_hook=_unique, parse_float=_finite)
+    except RecursionError:
+        raise BadValueError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise BadValueError(
+            f"it is not JSON: {str(error).replace('line 1 column', 'column')}."
+        ) from None
+    if not isinstance(value, dict):
+        raise BadValueError(
+            f"it is {_NAMES.get(type(value), 'null')}, and a row must be an object."
+        )
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH + 1):
+        inside = (v.values() if isinstance(v, dict) else v for v in level)
+        if not (level := [v for items in inside for v in items if isinstance(v, dict | list)]):
+            return value
+    raise BadValueError(_TOO_DEEP)
+
+
+class Numbers(Flag):
+    """The kinds of number that decide a field's type."""
+
+    NONE = 0
+    FLOAT = auto()  # written as one, or NaN
+    FRACTION = auto()
+    LARGE = auto()  # whole, and float32 may not hold it
+    LARGE_INTEGER = auto()  # and written as an integer
+    HUGE = auto()  # an integer that int64 does not hold
+    ONLY_FLOAT = auto()  # no fraction, yet no exact integer: infinite, or a float above 2^53
+
+    @classmethod
+    def of(cls, value: float) -> "Numbers":
+        size = abs(value)
+        if isinstance(value, int):
+            large = cls.LARGE | cls.LARGE_INTEGER if size > 2**24 else cls.NONE
+            return large if -(2**63) <= value < 2**63 else large | cls.HUGE
+        if not math.isfinite(value):
+            return cls.FLOAT if math.isnan(value) else cls.FLOAT | cls.ONLY_FLOAT
+        if value % 1 or size >= 1e38:  # as `whole_value` has it
+            return cls.FLOAT | cls.FRACTION
+        large = cls.LARGE if size > 2**24 else cls.NONE
+        return cls.FLOAT | large | (cls.ONLY_FLOAT if size > 2**53 else cls.NONE)
+
+
+@dataclass
+class Node:
+    """The values seen at one path. The first kind wins; rows with another are bad."""
+
+    kind: str | None = None
+    numbers: Numbers = Numbers.NONE
+    children: dict[str, "Node"] = field(default_factory=dict)
+
+    def add(self, value: Any) -> None:
+        if value is None:
+            return
+        self.kind = self.kind or _NAMES[type(value)]
+        if self.kind != _NAMES[type(value)]:
+            return
+        if self.kind == "a number":
+            self.numbers |= Numbers.of(value)
+        elif isinstance(value, list):
+            element = self.children.setdefault("element", Node())
+            for item in value:
+                element.add(item)
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                self.children.setdefault(key, Node()).add(item)
+
+    def merge(self, later: "Node") -> None:
+        self.kind = self.kind or later.kind
+        if self.kind == later.kind:
+            self.numbers |= later.numbers
+            for key, child in later.children.items():
+                self.children.setdefault(key, Node()).merge(child)
+
+    def has(self, numbers: Numbers, without: Numbers = Numbers.NONE) -> bool:
+        """Whether this field, or one inside it, has all of `numbers` and none of `without`."""
+        here = numbers in self.numbers and not without & self.numbers
+        return here or any(child.has(numbers, without) for child in self.children.values())
+
+    def count(self) -> int:
+        return sum(child.count() for child in self.children.values()) or 1
+
+    def check_size(self, pinned: set[str]) -> None:
+        for name in pinned & self.children.keys():
+            self.children[name] = Node()
+        if self.count() > MAX_KEYS:
+            name = max(self.children, key=lambda key: self.children[key].count())
+            raise SchemaError(
+                f"the objects have more than {MAX_KEYS:,} different keys. If one field's keys are "
+                f'data, read it as a map: --input-schema "`{name}` map<string, double>".'
+            )
+
+    def column(self, name: str, stored: Column | None) -> Column:
+        """`stored` is the column in the dataset being appended to; it is adopted where exact."""
+        if self.kind is None:
+            return stored or Column(name, "null")
+        if self.kind in ("an array", "an object"):
+            kind = "array" if self.kind == "an array" else "struct"
+            before = {c.name: c for c in stored.children} if stored and stored.type == kind else {}
+            nodes = dict.fromkeys(before, Node()) | self.children
+            return Column(name, kind, tuple(n.column(k, before.get(k)) for k, n in nodes.items()))
+        if self.kind != "a number":
+            return Column(name, "string" if self.kind == "a string" else "bool")
+        return Column(name, self._number_type(kind_of(stored) if stored else None))
+
+    def _number_type(self, stored_kind: str | None) -> str:
+        if Numbers.FRACTION in self.numbers:
+            return "float64"
+        if Numbers.LARGE not in self.numbers:
+            fits_stored = stored_kind == "int64" and Numbers.ONLY_FLOAT not in self.numbers
+            is_float = stored_kind == "float" or (Numbers.FLOAT in self.numbers and not fits_stored)
+            return "float64" if is_float else "int64"
+        if Numbers.ONLY_FLOAT in self.numbers:
+            return "float32"  # only for the advice to pin it so
+        return "string" if Numbers.HUGE in self.numbers else "int64"  # as text, ids stay exact
+
+    def as_parsed(self, column: Column) -> Column:
+        """`column` as Arrow is to parse it: with doubles wherever floats are written or wanted."""
+        if column.type in FLOATS or (column.type == "int64" and Numbers.FLOAT in self.numbers):
+            return replace(column, type="float64")
+        inner = (self.children.get(c.name, Node()).as_parsed(c) for c in column.children)
+        return replace(column, children=tuple(inner))
+
+
+def fit(value: Any, column: Column, path: str, lenient: bool) -> Any:
+    """The value as Arrow wants it for `column`. A pinned type is `lenient`: "7" is a number."""
+    if value is None:
+        return None
+    kind = column.type
+    if kind == "array" and isinstance(value, list):
+        return [fit(item, column.children[0], path, lenient) for item in value]
+    if kind == "map" and isinstance(value, dict):
+        return [(key, fit(item, column.children[1], path, lenient)) for key, item in value.items()]
+    if kind == "struct" and isinstance(value, dict):
+        return {
+            c.name: fit(value.get(c.name), c, f"{path}.{c.name}", lenient) for c in column.children
+        }
+    try:
+        return _fit_scalar(value, kind, lenient)
+    except TooLargeError:
+        raise BadValueError(too_large(path)) from None
+    except (ValueError, OverflowError, TypeError):
+        shown = json.dumps(value)[:80]
+        remedy = (
+            "" if lenient else " Earlier rows set that type; choose another with --input-schema."
+        )
+        raise BadValueError(
+            f'"{path}" is {shown}, not of type {column.describe()}.{remedy}'
+        ) from None
+
+
+def _fit_scalar(value: Any, kind: str, lenient: bool) -> Any:
+    is_number = type(value) in (int, float) or (lenient and isinstance(value, str))
+    if kind in ("string", "binary"):
+        if isinstance(value, str):
+            return value.encode()
+        if lenient:
+            return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    elif kind in FLOATS and is_number:
+        if abs(number := float(value)) >= FLOAT32_LIMIT and "inf" not in str(value).lower():
+            raise TooLargeError
+        return number
+    elif kind in INTEGERS and is_number:
+        if isinstance(value, float) and math.isnan(value):
+            return None
+        exact = not isinstance(value, float) or (value == math.floor(value) and abs(value) <= 2**53)
+        if exact and np.iinfo(kind).min <= int(value) <= np.iinfo(kind).max:
+            return int(value)
+    elif kind == "bool" and isinstance(value, bool):
+        return value
+    elif kind == "date":
+        return date.fromisoformat(value)
+    elif kind == "timestamp":
+        moment = datetime.fromisoformat(value)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise ValueError(value)

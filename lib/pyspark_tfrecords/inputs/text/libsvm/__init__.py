@@ -1,0 +1,1 @@
+"""libsvm and its relatives."""

@@ -1,0 +1,1 @@
+"""Checking rows against expectations, and against another dataset."""

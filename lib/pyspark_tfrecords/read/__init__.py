@@ -1,0 +1,1 @@
+"""Opening TFRecord files, and streaming their records block by block."""

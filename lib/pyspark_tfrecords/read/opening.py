@@ -1,0 +1,222 @@
+"""Opening what is stored at some paths: our datasets by manifest, other files as they are."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, split_flags
+from pyspark_tfrecords.dataset.manifest_reader import read_manifest
+from pyspark_tfrecords.errors import DataError, UsageError, suggest
+from pyspark_tfrecords.options.output import Compression
+from pyspark_tfrecords.options.reading import PickOptions
+from pyspark_tfrecords.storage.filesystem import PathLike
+from pyspark_tfrecords.storage.folder_columns import (
+    NO_FOLDERS,
+    FolderColumns,
+    folder_columns,
+    folder_values,
+)
+from pyspark_tfrecords.storage.links import Links, check_links
+from pyspark_tfrecords.storage.listing import is_hidden, matches, split_paths
+from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.storage.partitions import check_all_found, partition_folders
+from pyspark_tfrecords.tasks import overlap_io
+
+Paths = PathLike | Sequence[PathLike]
+Locate = Callable[[PathLike], Location]
+
+
+@dataclass(frozen=True)
+class OpenedManifest:
+    """The manifest that a reader opened. Its shards never change; they can only vanish."""
+
+    folder: Location
+    token: str
+    compression: Compression
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    location: Location
+    size: int
+    shard: Shard | None = None  # both known only from a manifest
+    origin: OpenedManifest | None = None
+    rows: int | None = None
+
+
+@dataclass
+class Dataset:
+    name: str
+    files: list[StoredFile] = field(default_factory=list)
+    manifests: dict[Location, Manifest] = field(default_factory=dict)  # by folder
+    whole: set[Location] = field(default_factory=set)  # those folders that were named as such
+    folders: FolderColumns = NO_FOLDERS
+    roots: Sequence[Location] = ()  # the files and folders that were named
+
+    @property
+    def is_ours(self) -> bool:
+        return all(file.shard for file in self.files)
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(f.shard.split for f in self.files if f.shard and f.shard.split))
+
+
+def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_split: bool) -> Dataset:
+    """With `one_split`, rows of several splits are never mixed."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given:
+        raise UsageError("the list of paths is empty.")
+    finder = _Finder(Dataset(", ".join(map(str, given))), options)
+    roots = dict(
+        found for path in given for part in split_paths(path, locate) for found in matches(part)
+    )
+    for location, size in roots.items():
+        finder.add(location, size)
+    dataset = replace(finder.dataset, roots=list(roots))
+    if options.partitions and not finder.partitioned:
+        raise UsageError(
+            f"{dataset.name} is not a partitioned dataset, so partitions cannot apply."
+        )
+    _drop_repeats(dataset, set(roots), finder.links)
+    dataset.files = _in_split(dataset, options.split, one_split)
+    if not dataset.files and not dataset.manifests:
+        raise DataError(f"{dataset.name} holds no published TFRecord files. Check the path.")
+    dataset.folders = folder_columns(
+        list(roots),
+        [file.location for file in dataset.files],
+        {folder: manifest.partition_columns for folder, manifest in dataset.manifests.items()},
+    )
+    return dataset
+
+
+def _drop_repeats(dataset: Dataset, roots: set[Location], links: Links) -> None:
+    """Keep one path to each manifest and to each file."""
+    declared = {folder: m.partition_columns for folder, m in dataset.manifests.items()}
+    homes = links.preferred(declared, lambda folder: folder_values(folder, roots, declared))
+    dataset.manifests = {home: dataset.manifests[home] for home in homes.values()}
+    dataset.whole = {homes[folder] for folder in dataset.whole}
+    files: dict[Location, StoredFile] = {}
+    for file in dataset.files:
+        if file.origin and file.shard and (home := homes[file.origin.folder]) != file.origin.folder:
+            file = replace(
+                file, location=home / file.shard.path, origin=replace(file.origin, folder=home)
+            )
+        files[file.location] = file
+    paths = links.preferred(files, lambda file: folder_values(file.parent or file, roots, declared))
+    dataset.files = [file for path, file in files.items() if paths[path] is path]
+
+
+def _in_split(dataset: Dataset, split: str | None, one_split: bool) -> list[StoredFile]:
+    files = dataset.files
+    rules = (manifest.split for manifest in dataset.manifests.values() if manifest.split)
+    names = list(dict.fromkeys(name for rule in rules for name in rule.shares))
+    if split is None:
+        if one_split and names and (dataset.whole or len(dataset.splits) > 1):
+            raise UsageError(
+                f"{dataset.name} is split into {', '.join(names)}. Name one, as in "
+                f'split="{names[0]}", so that they are not mixed.'
+            )
+        return files
+    if split not in names:
+        advice = suggest(split, names) if names else "It was written with no splits."
+        raise UsageError(f'{dataset.name} has no split "{split}". {advice}')
+    for file in (file for file in files if not (file.shard and file.shard.split)):
+        raise DataError(f"{file.location} belongs to no split. Export it with the same --split.")
+    return [file for file in files if file.shard and file.shard.split == split]
+
+
+class _Finder:
+    def __init__(self, dataset: Dataset, options: PickOptions) -> None:
+        self.dataset, self._options = dataset, options
+        self.partitioned, self.links = False, Links()
+        self._manifest = functools.cache(read_manifest)
+        self._shards = functools.cache(self._index)
+
+    def add(self, location: Location, size: int | None) -> None:
+        found = self._manifest(location) if size is None else None
+        if isinstance(found, Root):
+            self._add_partitions(location, found)
+        elif found:
+            self._add_manifest(location, found)
+        elif listed := self._listed_above(location):
+            self.dataset.files += listed
+        elif size is not None:
+            self.dataset.files.append(StoredFile(location, size))
+        else:
+            check_links(location)
+            entries = location.entries()
+            unfinished = {naming.staging_token(entry.name) for entry in entries} - {None}
+            for name, inner_size in entries:
+                inner = location / name
+                if is_hidden(name) or self._is_remains(inner, inner_size, unfinished):
+                    continue
+                if inner_size is not None or self.links.should_enter(inner):
+                    self.add(inner, inner_size)
+
+    def _is_remains(self, location: Location, size: int | None, runs: set[str | None]) -> bool:
+        """Of a first run that has not published; its splits are sub-folders."""
+        names = (
+            [location.name] if size is not None or not runs else [n for n, _ in location.entries()]
+        )
+        return all(naming.token_of(name) in runs for name in names)
+
+    def _add_manifest(self, folder: Location, manifest: Manifest) -> None:
+        self.dataset.manifests[folder] = manifest
+        self.dataset.whole.add(folder)
+        self.dataset.files += _files(folder, manifest)
+
+    def _add_partitions(self, root: Location, found: Root) -> None:
+        self.partitioned = True
+        chosen = self._options.partitions or {}
+        folders = partition_folders(root, found.partition_columns, chosen)
+        folders = [folder for folder in folders if not self.links.is_cycle(folder)]
+        overlap_io(self._manifest, folders)
+        published = []
+        for folder in folders:
+            before = len(self.dataset.files), len(self.dataset.manifests)
+            self.add(folder, None)  # a partition may also be a connector's, with no manifest
+            if (len(self.dataset.files), len(self.dataset.manifests)) != before:
+                published.append(folder)
+        check_all_found(root, published, chosen)
+        if found.contract and self._options.split:
+            _check_one_rule({folder: self._manifest(folder) for folder in published})
+
+    def _index(self, folder: Location) -> dict[str, list[StoredFile]]:
+        """The files of the folder's manifest, by their path and by that of their split."""
+        index: dict[str, list[StoredFile]] = {}
+        try:
+            manifest = self._manifest(folder)
+        except (OSError, DataError):  # what lies above the path may not be ours to read
+            return index
+        for file in _files(folder, manifest) if isinstance(manifest, Manifest) else ():
+            index[file.location.path] = [file]
+            index.setdefault(file.location.path.rpartition("/")[0], []).append(file)
+        return index
+
+    def _listed_above(self, location: Location) -> list[StoredFile]:
+        """A shard, or a split's folder, is described by the manifest above it."""
+        parent = location.parent
+        for folder in (parent, parent and naming.token_of(location.name) and parent.parent):
+            if isinstance(folder, Location) and (files := self._shards(folder).get(location.path)):
+                if isinstance(manifest := self._manifest(folder), Manifest):
+                    self.dataset.manifests[folder] = manifest
+                return files
+        return []
+
+
+def _check_one_rule(partitions: dict[Location, Manifest | Root | None]) -> None:
+    rules = {split_flags(m.split): f for f, m in partitions.items() if isinstance(m, Manifest)}
+    if len(rules) > 1:
+        differences = " and ".join(f"{folder} with {rule}" for rule, folder in rules.items())
+        raise DataError(
+            f"the partitions were split by different rules: {differences}. An export that changes "
+            "the rule has not finished. Wait for it, or run it again."
+        )
+
+
+def _files(folder: Location, manifest: Manifest) -> Iterator[StoredFile]:
+    origin = OpenedManifest(folder, manifest.token, manifest.compression)
+    return (StoredFile(folder / s.path, s.bytes, s, origin, s.rows) for s in manifest.shards)

@@ -1,1 +1,0 @@
-"""Arrow to and from TFRecord bytes. Knows no filesystem, Spark or TensorFlow."""

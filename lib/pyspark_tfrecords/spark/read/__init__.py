@@ -1,0 +1,1 @@
+"""Getting rows into and out of DataFrames."""

@@ -1,0 +1,1 @@
+"""Checking shards against what is claimed of them, through TensorFlow."""

@@ -1,0 +1,1 @@
+"""A task's side of an export: Arrow batches in, staged shards out."""

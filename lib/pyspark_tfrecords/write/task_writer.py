@@ -1,0 +1,145 @@
+"""The one way that rows become shards: Arrow batches in, rolled files out."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pyspark_tfrecords.codec.arrow.arrays import without_views
+from pyspark_tfrecords.codec.arrow.flatten import BadRowsError, FlatBatch, flatten, show_row
+from pyspark_tfrecords.codec.arrow.rebatch import batch_bytes_for, rebatch
+from pyspark_tfrecords.codec.encode import Encoder
+from pyspark_tfrecords.codec.framing import Frames
+from pyspark_tfrecords.jit.kernels import Ints
+from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.schema.features import Layout
+from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.tasks import checkpoint
+from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.write.routing import Routing
+from pyspark_tfrecords.write.row_subset import RowSubset
+from pyspark_tfrecords.write.shard_writer import RollingWriter, StagedShard
+from pyspark_tfrecords.write.spill import Spill
+
+_MOST_OPEN_PARTITIONS = 8
+
+
+class _Key(NamedTuple):
+    partition: str
+    split: str
+    way: int
+
+
+class TaskWriter:
+    """Writes one task's rows. `new` names a file for a partition.
+
+    Each split of each partition is dealt evenly to `ways` shards at once.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        routing: Routing,
+        options: WriteOptions,
+        new: Callable[[str], Location],
+        ways: int,
+    ) -> None:
+        self._layout, self._routing, self._options = layout, routing, options
+        self._new, self._ways = new, ways
+        self._encoder = Encoder(layout)
+        self._open: dict[_Key, RollingWriter] = {}
+        self._done: list[StagedShard] = []
+        self._spill: Spill | None = None
+        self._dealt = 0
+
+    def write(self, batches: Iterable[pa.RecordBatch], rejects: Rejects) -> list[StagedShard]:
+        spill = None
+        try:
+            self._write_all(batches, rejects)
+            spill, self._spill = self._spill, None
+            for spilled in spill.partitions() if spill else ():
+                self._write_all(spilled, Rejects(0))
+        finally:
+            # Left to the garbage collector, an upload would finish after the run had cleared up.
+            for unfinished in (*self._open.values(), spill or self._spill):
+                if unfinished:
+                    unfinished.discard()
+        return self._done
+
+    def _write_all(self, batches: Iterable[pa.RecordBatch], rejects: Rejects) -> None:
+        routed = (*self._routing.partition_columns, *self._routing.key_columns)
+        weighed = replace(self._layout, columns=(*routed, *self._layout.columns))
+        for batch in rebatch(batches, weighed, self._room):
+            checkpoint(batch.num_rows)
+            if encoded := self._encode_good_rows(batch, rejects):
+                self._route(*encoded)
+            rejects.advance(batch.num_rows)
+        self._close(list(self._open))
+
+    def _room(self) -> int:
+        rooms = (writer.room() for writer in self._open.values())
+        return min(batch_bytes_for(self._layout), self._options.shard_limit, *rooms)
+
+    def _encode_good_rows(
+        self, batch: pa.RecordBatch, rejects: Rejects
+    ) -> tuple[pa.RecordBatch, FlatBatch, Frames] | None:
+        numbers = np.arange(batch.num_rows)
+        while batch.num_rows:
+            try:
+                flat = flatten(batch, self._layout)
+                return batch, flat, self._encoder.encode(flat)
+            except BadRowsError as bad:
+                batch = without_views(batch)
+                for row in bad.rows.tolist():
+                    place = rejects.place_of(int(numbers[row]))
+                    rejects.add(place, bad.explain(batch, row), show_row(batch, row))
+                good = np.delete(np.arange(batch.num_rows), bad.rows)
+                batch, numbers = batch.take(good), numbers[good]
+        return None
+
+    def _route(self, batch: pa.RecordBatch, flat: FlatBatch, frames: Frames) -> None:
+        places, partitions = self._routing.partitions(batch)
+        split_places, splits = self._routing.splits(batch, frames)
+        admitted = self._admit(partitions)
+        if len(admitted) < len(partitions):
+            waiting = np.flatnonzero(~np.isin(places, admitted))
+            self._spill = self._spill or Spill()
+            self._spill.add(without_views(batch).take(waiting), places[waiting], partitions)
+        for place in admitted:
+            for number, split in enumerate(splits):
+                rows = np.flatnonzero((places == place) & (split_places == number))
+                self._deal(_Key(partitions[place], split, 0), rows, flat, frames)
+
+    def _admit(self, partitions: list[str]) -> list[int]:
+        """Those that are written now; the others wait, so that memory stays bounded."""
+        is_open = {key.partition for key in self._open}
+        if len(partitions) <= 2 and len(is_open.union(partitions)) > _MOST_OPEN_PARTITIONS:
+            # The input seems to be sorted, so the partitions that it has left are finished.
+            self._close([key for key in self._open if key.partition not in partitions])
+            is_open &= set(partitions)
+        for partition in partitions:
+            if len(is_open) < _MOST_OPEN_PARTITIONS and partition not in (self._spill or ()):
+                is_open.add(partition)
+        return [place for place, partition in enumerate(partitions) if partition in is_open]
+
+    def _deal(self, key: _Key, rows: Ints, flat: FlatBatch, frames: Frames) -> None:
+        for turn, share in enumerate(np.array_split(rows, self._ways)[: len(rows)]):
+            key = key._replace(way=(self._dealt + turn) % self._ways)
+            if key not in self._open:
+                new = functools.partial(self._new, key.partition)
+                self._open[key] = RollingWriter(self._layout, self._options, new)
+            if len(share) == len(frames):
+                self._open[key].write(flat, frames)
+            else:
+                taken = RowSubset(share)
+                self._open[key].write(taken.of_flat(flat), taken.of_frames(frames))
+        self._dealt += len(rows)
+
+    def _close(self, keys: list[_Key]) -> None:
+        for key in keys:
+            shards = self._open[key].close()
+            self._done += (replace(s, partition=key.partition, split=key.split) for s in shards)
+            del self._open[key]

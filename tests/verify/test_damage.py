@@ -1,0 +1,189 @@
+"""Real output, damaged in each way that verification promises to catch."""
+
+import copy
+import gzip
+import json
+import shutil
+
+import google_crc32c
+import pyarrow as pa
+import pytest
+from tensorflow.core.example.example_pb2 import Example
+
+import pyspark_tfrecords as tfr
+from helpers import clicks, frame, ids, manifest, names, raw_records, shards
+from pyspark_tfrecords import tf_support as runtime
+from pyspark_tfrecords.codec.encode import Encoder
+
+
+@pytest.fixture
+def victim(out):
+    """The second of three shards, of 100 records each."""
+    tfr.write(clicks(300), out, num_shards=3)
+    return shards(out)[1]
+
+
+def problems(folder, **options):
+    with pytest.raises(tfr.VerificationError) as error:
+        tfr.verify(folder, **options)
+    return error.value.report.problems
+
+
+def store(victim, data):
+    """Replace the shard and update its size and checksum, so that neither gives it away."""
+    victim.write_bytes(data)
+    stored = manifest(victim.parent)
+    stored["shards"][1].update(bytes=len(data), crc32c=google_crc32c.value(data))
+    (victim.parent / "_manifest.json").write_text(json.dumps(stored))
+
+
+def with_record_7(victim, change):
+    records = raw_records(victim.parent)[100:200]
+    example = Example.FromString(records[7])
+    change(example.features.feature)
+    records[7] = example.SerializeToString()
+    return gzip.compress(b"".join(map(frame, records)))
+
+
+def test_a_sound_dataset_reports_what_was_checked(out, victim):
+    report = tfr.verify(out)
+    assert report.checks == ("compression", "completeness", "schema")
+    assert (report.shards, report.shards_read, report.rows_read) == (3, 3, 300)
+
+
+def test_plain_bytes_under_a_gz_name(out, victim):
+    store(victim, gzip.decompress(victim.read_bytes()))
+    (problem,) = problems(out)
+    assert (problem.shard, problem.expected) == (victim.name, "gzip")
+    assert problem.actual == "uncompressed records"
+
+
+def test_any_flipped_byte(out, victim):
+    data = victim.read_bytes()
+    for at in [*range(12), *range(12, len(data), 211), *range(len(data) - 8, len(data))]:
+        victim.write_bytes(data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :])
+        assert {problem.shard for problem in problems(out)} == {victim.name}
+
+
+def test_a_flipped_byte_inside_sound_gzip_names_the_record(out, victim):
+    frames = [frame(record) for record in raw_records(out)[100:200]]
+    frames[42] = frames[42][:20] + b"?" + frames[42][21:]
+    store(victim, gzip.compress(b"".join(frames)))
+    assert [(p.shard, p.record) for p in problems(out)] == [(victim.name, 42)]
+
+
+def test_a_cut_at_a_record_boundary(out, victim):
+    store(victim, gzip.compress(b"".join(map(frame, raw_records(out)[100:199]))))
+    assert [(p.expected, p.actual) for p in problems(out)] == [("100 records", "99 records")]
+
+
+@pytest.mark.parametrize("keep", [slice(-8), slice(-1), slice(10), slice(2000)])
+def test_a_lost_trailer_or_any_other_cut(out, victim, keep):
+    store(victim, victim.read_bytes()[keep])
+    assert ["stops before its trailer" in problem.actual for problem in problems(out)] == [True]
+
+
+def test_a_second_gzip_member(out, victim):
+    plain = gzip.decompress(victim.read_bytes())
+    store(victim, gzip.compress(plain[:500]) + gzip.compress(plain[500:]))
+    assert "more bytes follow" in problems(out)[0].actual
+
+
+@pytest.mark.parametrize("sample", [False, True])
+@pytest.mark.parametrize(
+    ("damage", "actual"),
+    [
+        (lambda path: path.write_bytes(b""), "0 bytes"),
+        (lambda path: path.unlink(), "it is missing"),
+        (lambda path: shutil.copy(path, path.with_name("part-r-00009.gz")), "a stray file"),
+        (lambda path: shutil.copy(path, path.with_name("copy.tfrecord")), "a stray file"),
+        (lambda path: path.with_name("_SUCCESS").unlink(), "none"),
+    ],
+)
+def test_an_empty_missing_or_extra_shard_even_outside_the_sample(out, sample, damage, actual):
+    tfr.write(clicks(), out, num_shards=9)
+    assert tfr.verify(out, sample=sample).shards_read == (3 if sample else 9)
+    damage(shards(out)[1])
+    assert problems(out, sample=sample)[0].actual == actual
+
+
+@pytest.mark.parametrize(
+    ("change", "feature", "actual"),
+    [
+        (lambda f: f["label"].float_list.value.append(1), "label", "float of length 1"),
+        (lambda f: f.pop("label"), "label", "absent"),
+        (lambda f: f.pop("index"), "index", "absent"),
+        (lambda f: f["label"].int64_list.value.append(1), "label", "int64 of length 2"),
+        (lambda f: f["extra"].bytes_list.value.append(b""), "extra", "bytes of length 1"),
+    ],
+)
+def test_a_wrong_kind_length_or_key_names_feature_and_record(out, victim, change, feature, actual):
+    store(victim, with_record_7(victim, change))
+    found = [(p.check, p.shard, p.feature, p.record, p.actual) for p in problems(out)]
+    assert found == [("schema", victim.name, feature, 7, actual)]
+
+
+def test_a_changed_value_with_valid_record_checksums(out, victim):
+    victim.write_bytes(with_record_7(victim, lambda f: f["id"].int64_list.value.__setitem__(0, 1)))
+    assert any("CRC32C" in problem.actual for problem in problems(out))
+
+
+def test_the_wrong_compression_for_the_reader(out, victim):
+    assert problems(out, compression="zlib")[0].actual == "gzip"
+
+
+def wrong_value(flat):
+    flat.values[0] = flat.values[0]._replace(data=flat.values[0].data ^ 8)
+
+
+def wrong_order(flat):
+    flat.values[0] = flat.values[0]._replace(data=flat.values[0].data[::-1].copy())
+
+
+def wrong_lengths(flat):
+    flat.lengths[1] = flat.lengths[1, ::-1].copy()
+
+
+def wrong_string_ends(flat):
+    flat.values[2] = flat.values[2]._replace(sizes=flat.values[2].sizes[::-1].copy())
+
+
+def absent_as_empty(flat):
+    flat.lengths[1, 1] = 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "feature"),
+    [
+        (wrong_value, "content", "id"),
+        (wrong_order, "content", "id"),
+        (wrong_lengths, "content", "list"),
+        (wrong_string_ends, "content", "text"),
+        (absent_as_empty, "schema", "list"),
+    ],
+)
+def test_a_faulty_encoder_cannot_vouch_for_itself(out, monkeypatch, fault, check, feature):
+    tfr.write(clicks(2), out)
+    encode = Encoder.encode
+
+    def faulty(self, flat):
+        fault(flat := copy.deepcopy(flat))
+        return encode(self, flat)
+
+    table = pa.table({"id": [1, 2, 3], "list": [[1, 2], None, []], "text": ["a", "b", "cd"]})
+    with monkeypatch.context() as patch:
+        patch.setattr(Encoder, "encode", faulty)
+        with pytest.raises(tfr.VerificationError, match=r"expected .*\n *actual ") as error:
+            tfr.write(table, out, "overwrite", verify="full")
+    assert [(p.check, p.feature) for p in error.value.report.problems] == [(check, feature)]
+    assert ids(out) == [0, 1]
+    assert len(list(out.glob("_staging-*/*.staged"))) == 1, "the shard stays for inspection"
+    tfr.write(table, out, "overwrite", verify="full")
+    assert len(names(out)) == 3
+
+
+def test_missing_tensorflow_is_said_before_any_row_is_written(out, monkeypatch):
+    monkeypatch.setattr(runtime.importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(tfr.InfrastructureError, match="TensorFlow is not installed"):
+        tfr.write(clicks(), out, verify="full")
+    assert not out.exists()
