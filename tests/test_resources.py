@@ -102,7 +102,7 @@ def test_threads_and_spark_keep_to_the_limits(
     assert (Threads().slots, cluster.runner().slots, verifier.slots) == (threads,) * 3
     assert settings["spark.master"] == f"local[{spark_cores}]"
     assert settings["spark.driver.memory"] == heap
-    monkeypatch.setattr(session, "_start", lambda *_: "a session")
+    monkeypatch.setattr("pyspark_tfrecords.spark.cluster._start", lambda *_: "a session")
     assert (cluster.spark, verifier.slots) == ("a session", spark_cores)
 
 
