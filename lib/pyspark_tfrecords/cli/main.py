@@ -56,7 +56,7 @@ def _job(
         working(verbose=verbose, silent=as_json and is_submitted()),
         Cluster.for_command(master, verbose) as cluster,
     ):
-        click.get_current_context().obj.begin(cluster, paths)
+        click.get_current_context().obj.begin(cluster.locate, paths)
         yield cluster
 
 
@@ -169,7 +169,7 @@ def diff(old: str, new: str, as_json: bool, **given: Any) -> int:
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status."""
-    report = ReportFile()
+    report = ReportFile(arguments)
     try:
         status = commands.main(
             arguments or ["--help"], "tfrecords", standalone_mode=False, obj=report

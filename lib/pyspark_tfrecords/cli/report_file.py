@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from pyspark_tfrecords.cli.side_files import check_not_among
 from pyspark_tfrecords.errors import TFRecordsError, UsageError
-from pyspark_tfrecords.storage.filesystem import locate
+from pyspark_tfrecords.storage.filesystem import Locate, locate
 from pyspark_tfrecords.storage.location import Location
-
-if TYPE_CHECKING:
-    from pyspark_tfrecords.spark.cluster import Cluster
 
 _LARGEST_REPORT = 64 << 20
 _KEYS = ({"status", "path"}, {"status", "retry_may_help"}, {"path", "checks"})  # of each kind
@@ -23,24 +19,32 @@ class ReportFile:
     path: str | None = None
     _location: Location | None = None
 
-    def begin(self, cluster: "Cluster", paths: Sequence[str]) -> None:
+    def __init__(self, arguments: Sequence[str] = ()) -> None:
+        self._arguments = arguments
+
+    def begin(self, locate: Locate, paths: Sequence[str]) -> None:
         """Replace an earlier run's report at once: this run may be killed before it can.
 
         `paths` are the run's inputs and output, which the report must not become a part of.
         """
-        if path := self.path:
-            self.path = None  # until the place has proved fit, not even a failure goes there
-            location = cluster.locate(path)
-            check_not_among(location, paths, cluster.locate)
-            _check_replaceable(location)
-            self.path, self._location = path, location
+        path, self.path = self.path, None  # until the place has proved fit, nothing goes there
+        if path:
+            check_not_among(location := locate(path), paths, locate)
+            self._location = _check_replaceable(location)
             _store(location, {"status": "running", "retry_may_help": True})
 
     def write(self, outcome: object) -> None:
         """Store the outcome, which stands even if that fails."""
         try:
-            if self.path:
-                _store(self._location or _check_replaceable(locate(self.path)), outcome)
+            if self.path:  # the command was not understood, so any argument may be an input
+                others = [
+                    text for text in self._arguments if ("://" in text) == ("://" in self.path)
+                ]
+                if self.path in others:
+                    others.remove(self.path)
+                self.begin(locate, list(filter(str.strip, others)))
+            if self._location:
+                _store(self._location, outcome)
         except (OSError, TFRecordsError) as error:
             click.echo(f"warning: the report was not written: {error}", err=True)
 

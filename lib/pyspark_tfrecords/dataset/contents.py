@@ -1,5 +1,6 @@
 """What an output folder holds, sorted by what a run may do with it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from pyspark_tfrecords.storage.listing import is_hidden
 from pyspark_tfrecords.storage.location import Entry, Location, Versioned
 
 _MOST_LISTINGS = 8
+_SPARK_TFRECORD = re.compile(r"part-\d+-[-0-9a-f]{36}[-.]c\d+\.tfrecord")
 
 
 class Journal(msgspec.Struct, frozen=True):
@@ -95,7 +97,7 @@ def _inspect(folder: Location) -> Contents:
             contents.remains[path] = run
         elif token or _is_tfrecord_part(folder, path):
             contents.unlisted.append(path)
-        elif not (path.startswith(".") or (is_hidden(path) and "/" not in path)):
+        elif not is_hidden(path) or path in naming.TABLE_LOGS:
             contents.foreign.append(path)
     return contents
 
@@ -114,9 +116,9 @@ def _journaled(contents: Contents, run: str) -> list[str]:
 def _files(folder: Location, entries: list[Entry], contents: Contents) -> Iterator[Entry]:
     """The folder's files, and those of sub-folders for as long as they may be this dataset's."""
     for entry in entries:
-        if entry.size is not None or entry.name.startswith(".") or entry.name == "_temporary":
+        if entry.size is not None or is_hidden(entry.name):
             yield entry
-        elif not naming.staging_token(entry.name):
+        else:
             inside = (folder / entry.name).entries()
             if all(naming.token_of(name) or name.startswith(".") for name, _ in inside):
                 yield from (Entry(f"{entry.name}/{n}", s) for n, s in inside if n[0] != ".")
@@ -135,6 +137,6 @@ def _is_tfrecord_part(folder: Location, path: str) -> bool:
     if not naming.is_part(path):
         return False
     try:
-        return ".tfrecord" in path or looks_like_tfrecords(folder / path)
+        return bool(_SPARK_TFRECORD.match(path)) or looks_like_tfrecords(folder / path)
     except FileNotFoundError:  # another run has just replaced it
         return True

@@ -11,13 +11,14 @@ RUNS = "_runs"  # above partitions: a staging folder with the markers of each ru
 RUN_MARKER = "_RUN"  # in a staging folder, so that it exists on stores that have no folders
 FAILED_MARKER = "_FAILED"  # in a staging folder: the run has failed, and its tasks may stop
 JOURNAL = "_JOURNAL"  # in a staging folder: the files that the run moves in and replaces
+TABLE_LOGS = ("_delta_log", "_spark_metadata", ".hoodie")  # these mark a folder as another's
 
 _STAGING_PREFIX = "_staging-"
 _SUFFIXES = {"gzip": ".gz", "zlib": ".zlib", "none": ""}
 _TOKEN = r"[0-9a-f]{16}"
 _OURS = re.compile(rf"(?:part-r-\d+|_rejects)-({_TOKEN})\.(?:tfrecord(?:\.gz|\.zlib)?|jsonl)")
 _PART = re.compile(r"part-[\w-]+(\.c\d+)?(\.tfrecords?)?(\.(gz|zlib|deflate|snappy|bz2|lz4|zst))?")
-_HADOOP_FILE = re.compile(r"\..+\.crc|_temporary|_(started|committed)_\w+")
+_HADOOP_FILE = re.compile(r"\.(part-|_).+\.crc|_temporary|_(started|committed)_\w+")
 
 
 def new_token() -> str:

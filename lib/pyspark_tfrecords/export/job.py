@@ -20,10 +20,9 @@ from pyspark_tfrecords.export.summary import Outcome, Summary, summarise
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.quality.gate import Gate
 from pyspark_tfrecords.quality.problems import Problem
-from pyspark_tfrecords.read.opening import Locate
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.layouts import merge_features
-from pyspark_tfrecords.storage.filesystem import PathLike
+from pyspark_tfrecords.storage.filesystem import Locate, PathLike
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
 from pyspark_tfrecords.verify.dataset import check_staged
 from pyspark_tfrecords.verify.report import Report, VerificationError
@@ -174,7 +173,7 @@ class Job:
             if isinstance(cause, VerificationError):
                 self.output.keep_for_inspection()
                 raise
-            self.output.abandon()
+            self.output.abandon(interrupted=not isinstance(error, Exception))
             done = [name for name, one in transactions.items() if name and one.published]
             if done and isinstance(cause, TFRecordsError | OSError):
                 raise InfrastructureError(
@@ -221,4 +220,4 @@ def _advice(plan: Plan) -> str:
     place = str(plan.staging.location)
     if plan.options.partition_by:
         place = f"{plan.staging.location.name} in each partition's folder"
-    return f"Nothing was published. The shards stay in {place} until the next run."
+    return f"Nothing was published. The shards stay in {place} until the next run there."

@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 
     AnyRows = FrameRows | SourceRows
 
+_NAMES_ITS_COLUMNS = re.compile(
+    r"\s*select\b(?!.*(\*|\|>|\b(table|natural|pivot|unpivot)\b)).*", re.I | re.S
+)
 _NEED_LIBHDFS = ("hdfs:", "viewfs:")  # which executors may lack
 
 
@@ -54,6 +57,7 @@ def open_rows(
         if not paths:
             return replace(query.of_catalog(), unexported=unexported)
         found = find_input([cluster.locate(path) for path in paths], options)
+        found = replace(found, folders=found.folders.like(stored))
         is_text = found.format in TEXT_FORMATS
         rows = query.of_text(found, stored) if is_text else query.of_columnar(found)
     notes = [*found.notes, *rows.notes]
@@ -152,11 +156,13 @@ class _Query:
         # The embedded Spark has no access to object stores, and Hadoop has rules for names.
         if not (
             (self.cluster.is_embedded and any(root.prefix for root in found.roots))
-            or any(is_hidden(file.name) or ":" in file.name for file in files)
+            or any(is_hidden(file.name) or ":" in file.path for file in files)
             or not spark_can_read(files)
         ):
             return None
-        wanted = Selection() if self.options.sql else self.selection
+        wanted = self.selection
+        if sql := self.options.sql:
+            wanted = Selection((sql,) if _NAMES_ITS_COLUMNS.fullmatch(sql) else ())
         if sources := sources_by_schema(found, wanted, self.where):
             return self._fed_to_spark(sources, found)
         _check_spark_can_read(found)

@@ -11,10 +11,11 @@ from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.quality.drift import DatasetStats, changes
 from pyspark_tfrecords.quality.expectations import Schema, read_schema, schema_problems
 from pyspark_tfrecords.quality.problems import Problem
-from pyspark_tfrecords.read.opening import Dataset, Locate, open_dataset
+from pyspark_tfrecords.read.opening import Dataset, open_dataset
 from pyspark_tfrecords.read.profile import profile
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
+from pyspark_tfrecords.storage.filesystem import Locate
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.storage.partitions import parse_folders
 from pyspark_tfrecords.tasks import Runner

@@ -14,6 +14,7 @@ from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.schema.layouts import select
 from pyspark_tfrecords.storage.folder_columns import FolderColumns
+from pyspark_tfrecords.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,18 @@ class Projection:
         return pa.record_batch({column.name: arrays[column.name] for column in self.columns})
 
 
+@dataclass(frozen=True)
+class _Batches(Iterator[pa.RecordBatch]):
+    batches: Iterator[pa.RecordBatch]
+    roots: Sequence[Location]  # so that `write` does not put the rows back where they came from
+
+    def __next__(self) -> pa.RecordBatch:
+        return next(self.batches)
+
+
 def arrow_batches(found: Profile, options: StreamOptions) -> Iterator[pa.RecordBatch]:
     view = Projection.of(found.layout, found.dataset.folders, options.features)
     chunks = Stream(found.dataset.files, view.layout, options).read(0, view.batch)
-    if not (size := options.batch_size):
-        return chunks
-    return (batch.slice(start, size) for batch in chunks for start in range(0, len(batch), size))
+    if size := options.batch_size:
+        chunks = (batch.slice(at, size) for batch in chunks for at in range(0, len(batch), size))
+    return _Batches(chunks, found.dataset.roots)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyspark_tfrecords.dataset import naming
@@ -11,7 +11,7 @@ from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.errors import DataError, UsageError, suggest
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import PickOptions
-from pyspark_tfrecords.storage.filesystem import PathLike
+from pyspark_tfrecords.storage.filesystem import Locate, PathLike
 from pyspark_tfrecords.storage.folder_columns import (
     NO_FOLDERS,
     FolderColumns,
@@ -25,7 +25,6 @@ from pyspark_tfrecords.storage.partitions import check_all_found, partition_fold
 from pyspark_tfrecords.tasks import overlap_io
 
 Paths = PathLike | Sequence[PathLike]
-Locate = Callable[[PathLike], Location]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.storage.location import LocalLocation, Location
 
 PathLike = str | os.PathLike[str]
+Locate = Callable[[PathLike], Location]
 Settings = Callable[[str], str | None]  # looks up a Hadoop setting
 
 _URL = re.compile(

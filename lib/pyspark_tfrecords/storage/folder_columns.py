@@ -31,6 +31,16 @@ class FolderColumns:
             tuple(c for c in self.columns if c.name.lower() not in taken), self.values
         )
 
+    def like(self, stored: Sequence[Column]) -> "FolderColumns":
+        """With text where the output has text. Numbers and dates are spelt as their folders are."""
+        text = {column.name.lower() for column in stored if column.type == "string"}
+        columns = (Column(c.name, "string") if c.name.lower() in text else c for c in self.columns)
+        values = {
+            folder: {n: v.cast(pa.string()) if n.lower() in text else v for n, v in row.items()}
+            for folder, row in self.values.items()
+        }
+        return FolderColumns(tuple(columns), values)
+
     def arrays(self, files: Sequence[Location]) -> dict[str, pa.Array]:
         """Each column, with a value for each of these files."""
         rows = [self.values[file.parent or file] for file in files] if self.columns else []
@@ -80,9 +90,7 @@ def folder_values(
 
 
 def _below(folder: Location, roots: Container[Location]) -> str:
-    top, above = folder, folder.parent
-    while above is not None:
-        top, above = above if above in roots else top, above.parent
+    top = next((above for above in reversed(folder.ancestors()) if above in roots), folder)
     return folder.path[len(top.path) :]
 
 

@@ -38,10 +38,20 @@ def _matches(pattern: Location) -> Iterator[tuple[Location, int | None]]:
         names = _alternatives(pattern.name)
         for folder in (location for location, size in _matches(parent) if size is None):
             for name, size in folder.entries():
-                if name in names or (
-                    not is_hidden(name) and any(fnmatch.fnmatchcase(name, n) for n in names)
-                ):
+                if _fits(name, names):
                     yield folder / name, size
+
+
+def is_matched(location: Location, pattern: Location) -> bool:
+    """Whether the glob would match this path if it existed."""
+    names, globs = (str(path).split("/") for path in (location, pattern))
+    return len(names) == len(globs) and all(map(_fits, names, map(_alternatives, globs)))
+
+
+def _fits(name: str, globs: list[str]) -> bool:
+    return name in globs or (
+        not is_hidden(name) and any(fnmatch.fnmatchcase(name, g) for g in globs)
+    )
 
 
 def _alternatives(name: str) -> list[str]:

@@ -52,6 +52,10 @@ class Location:
         head, slash, tail = self.path.rpartition("/")
         return replace(self, path=head or "/") if slash and tail else None
 
+    def ancestors(self) -> list[Self]:
+        """The folders above this path, the nearest first."""
+        return [parent, *parent.ancestors()] if (parent := self.parent) else []
+
     def canonical(self) -> str:
         return str(self)
 

@@ -70,6 +70,7 @@ def test_overwrite_replaces_either_connectors_output(out):
         "part-r-00000",
         "day/part-r-00000.gz",
         "part-r-00000.tfrecord.idx",
+        "part-00000_index.tfrecord",
         "part-r-00000-0123456789abcdef.tfrecord.gz.bak",
         "backup/part-r-00000-0123456789abcdef.tfrecord.gz",
         "_delta_log/0.json",

@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -29,6 +30,43 @@ def test_a_partition_is_written_through_its_root(out):
     tfr.write(clicks(), out, partition_by="label")
     with pytest.raises(tfr.OutputExistsError, match="with --partition-by label"):
         tfr.write(clicks(), out / "label=1", "overwrite")
+
+
+def test_an_output_inside_a_table_with_a_log_is_refused(out):
+    (out / "_delta_log").mkdir(parents=True)
+    with pytest.raises(tfr.OutputExistsError, match="which a Spark job has written"):
+        tfr.write(clicks(), out / "records")
+
+
+def test_a_dataset_is_not_replaced_by_its_own_batches(out):
+    tfr.write(clicks(), out, **SPLIT)
+    with pytest.raises(tfr.UsageError, match="overlaps the input"):
+        tfr.write(tfr.batches(out, split="train"), out, "overwrite")
+
+
+def test_all_partitions_deletes_nothing_through_a_link(out):
+    tfr.write(clicks(), out, partition_by="label")
+    (out / "label=latest").symlink_to("label=1")
+    before = state(out)
+    with pytest.raises(tfr.OutputExistsError, match="label=latest is a link"):
+        tfr.write(clicks(), out, "overwrite", partition_by="label", all_partitions=True)
+    assert state(out) == before
+
+
+def test_a_partition_is_not_added_again_under_another_spelling(out):
+    tfr.write(pa.table({"id": [1], "hour": [7]}), out, partition_by="hour")
+    with pytest.raises(tfr.OutputExistsError, match="has hour=7, and this run would add hour=07"):
+        tfr.write(pa.table({"id": [1], "hour": ["07"]}), out, "overwrite", partition_by="hour")
+
+
+def test_overwrite_keeps_hidden_files_and_folders(out):
+    tfr.write(clicks(), out)
+    theirs = [out / name for name in (".notes.crc", "_logs/today.txt", "_notes")]
+    for path in theirs:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    tfr.write(clicks(), out, "overwrite")
+    assert all(path.exists() for path in theirs)
 
 
 def test_somebody_elses_manifest_above_the_output_is_no_obstacle(tmp_path, out):
@@ -104,7 +142,13 @@ def test_a_report_replaces_nothing_but_a_report(cli, tmp_path, out, report, flag
     before = state(tmp_path)
     result = cli("export", tmp_path / "in", out, "--report", tmp_path / report, *flags)
     assert result.status == 2
-    assert before.items() <= state(tmp_path).items() if flags else state(tmp_path) == before
+    assert state(tmp_path) == before
+
+
+def test_a_report_does_not_join_the_files_of_a_glob(cli, tmp_path, out):
+    (tmp_path / "a.json").write_text('{"id": 1}')
+    assert cli("export", tmp_path / "*.json", out, "--report", tmp_path / "r.json").status == 2
+    assert names(tmp_path) == ["a.json"]
 
 
 def test_a_schema_file_does_not_replace_what_it_describes(cli, out):

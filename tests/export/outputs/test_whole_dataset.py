@@ -11,6 +11,7 @@ import pytest
 
 import pyspark_tfrecords as tfr
 from helpers import ROOT, clicks, ids, manifest, names, read_ids, read_rows, shards
+from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.export.outputs.transaction import Transaction
 from pyspark_tfrecords.storage.location import LocalLocation
 
@@ -233,6 +234,37 @@ def test_a_rerun_whose_input_has_changed_in_part_is_refused(out, dying_at):
     write(grown, out, "overwrite")
     assert sorted(read_ids(out)) == sorted(grown["id"].to_pylist())
     assert not (out / "_runs").exists()
+
+
+def test_a_rerun_cannot_take_up_a_run_id_halfway(out, dying_at):
+    dying_at(2, days(1, 2), out, "append")
+    with pytest.raises(tfr.UsageError, match="run this again with no run id"):
+        write(days(1, 2), out, "append", run_id="late")
+
+
+def test_a_commit_that_outlasts_a_signal_is_recognised_too(out, monkeypatch):
+    unjoined = []
+
+    def interrupted(*arguments):
+        unjoined.append(arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Transaction, "commit", interrupted)
+        patch.setattr(Staging, "abandon", lambda self: None)  # the thread is quicker than this
+        with pytest.raises(KeyboardInterrupt):
+            write(days(1), out, "append")
+    Transaction.commit(*unjoined[0])
+    write(days(1), out, "append")
+    assert read_ids(out) == days(1)["id"].to_pylist()
+
+
+def test_a_folder_column_stays_text_where_the_output_has_text(cli, tmp_path, out):
+    for day, hour in enumerate(["07", "12"]):
+        (folder := tmp_path / f"in{day}/hour={hour}").mkdir(parents=True)
+        (folder / "a.csv").write_text("id\n1\n")
+        assert cli("export", folder.parent, out, "--mode=append", "--verify=none").status == 0
+    assert [row["hour"] for row in read_rows(out)] == ["07", "12"]
 
 
 def test_appends_at_once_all_land_in_every_day(out):

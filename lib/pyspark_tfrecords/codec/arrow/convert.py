@@ -14,6 +14,7 @@ from pyspark_tfrecords.codec.wire import INT64_MAX
 from pyspark_tfrecords.jit.kernels import Counts
 
 _MICROSECONDS = {"s": 1_000_000, "ms": 1_000, "us": 1}
+_ROUND_FIRST = 'Round it before exporting, as pandas\' .dt.floor("us") does, or leave it out.'
 _OUT_OF_RANGE = "holds a number outside the range of int64", "Cast the column to string."
 
 
@@ -89,7 +90,7 @@ def _decimal_float32(array: pa.Array) -> NDArray[np.float32]:
 def _microseconds(values: NDArray[np.int64], unit: str) -> NDArray[np.int64]:
     if unit == "ns":
         problem = "holds a timestamp finer than a microsecond"
-        refuse(values % 1000 != 0, problem, "Round it, or cast the column to int64.")
+        refuse(values % 1000 != 0, problem, _ROUND_FIRST)
         return values // 1000
     if (factor := _MICROSECONDS[unit]) == 1:
         return values

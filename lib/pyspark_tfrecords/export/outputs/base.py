@@ -67,13 +67,13 @@ class Output:
     def keep_for_inspection(self) -> None:
         self.staging.mark_failed()
 
-    def abandon(self) -> None:
-        """Clear up after a failure."""
-        has_committed = True
+    def abandon(self, *, interrupted: bool = False) -> None:
+        """Clear up after a failure. After a signal, a thread may still be about to commit."""
+        keep = True
         with suppress(OSError):
-            has_committed = any(one.has_committed() for one in self.transactions.values())
+            keep = interrupted or any(one.has_committed() for one in self.transactions.values())
         with suppress(OSError):
-            self.intents.give_up(has_committed=has_committed)
+            self.intents.give_up(may_have_committed=keep)
 
 
 class PlainOutput(Output):
@@ -99,8 +99,8 @@ class PlainOutput(Output):
     def _contents(self, partitions: list[str]) -> dict[str, Contents]:
         return {"": inspect(self.folder) if self._options.mode == "append" else self._found}
 
-    def abandon(self) -> None:
-        super().abandon()
+    def abandon(self, *, interrupted: bool = False) -> None:
+        super().abandon(interrupted=interrupted)
         self.staging.abandon()
         if not self._was_there:
             self.folder.delete_if_empty()

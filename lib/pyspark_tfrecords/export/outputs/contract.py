@@ -11,11 +11,11 @@ from pyspark_tfrecords.schema.merging import TIME_UNITS
 
 
 def contract_of(manifest: Manifest) -> Contract:
-    """A feature that has had no value has only a provisional type, and is left out."""
-    features = [feature for feature in manifest.features if feature.max_length]
+    """What a partition commits the others to. A feature that no record has typed is left out."""
     columns = {column.name: column for column in manifest.columns}
-    leaves = (leaf for column in manifest.columns for leaf in leaf_columns(column))
-    units = {path: TIME_UNITS.get(leaf.type) for path, leaf in leaves}
+    types = {path: leaf.type for c in manifest.columns for path, leaf in leaf_columns(c)}
+    units = {path: TIME_UNITS.get(name) for path, name in types.items()}
+    features = [f for f in manifest.features if f.present and types.get(f.column) != "null"]
     return Contract(
         raw=manifest.record_type == "ByteArray",
         split=manifest.split,

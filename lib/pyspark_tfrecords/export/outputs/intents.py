@@ -13,7 +13,7 @@ from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.contents import Contents
 from pyspark_tfrecords.dataset.manifest import Commit, Contract
 from pyspark_tfrecords.dataset.staging import may_be_alive
-from pyspark_tfrecords.errors import DataError, abridge
+from pyspark_tfrecords.errors import DataError, UsageError, abridge
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.storage.location import Location
 
@@ -37,7 +37,7 @@ class Intents:
         self._earlier = [file for file in self._files() if not file.is_locked()]
         # Any other run is safe to repeat as it is.
         self._recognises = options.mode in ("error", "append") and not options.run_id
-        self._overwrites = options.mode == "overwrite"
+        self._options, self._overwrites = options, options.mode == "overwrite"
         self._runs = {token} if self._recognises else set()
         self._fingerprints: dict[str, str] = {}
         self._settled: list[Location] = []
@@ -68,10 +68,14 @@ class Intents:
                 _check_all_alike(same, left.keys() - same)
                 recognised |= same
                 self._runs |= intent.runs
+            elif same and same == left.keys() and self._options.mode == "append":
+                raise UsageError(
+                    f"an interrupted run with no run id has published these rows in "
+                    f"{_places(found, same)}. Finish it: run this again with no run id."
+                )
             elif left and not self._overwrites:
                 self.notes.append(
-                    f"an interrupted run has published other rows in {_places(found, left)}; "
-                    "they stay"
+                    f"an interrupted run has published rows in {_places(found, left)}; they stay"
                 )
                 continue
             is_over = (
@@ -96,10 +100,10 @@ class Intents:
         with self._lock:
             self._folder.delete([self._own.name])
 
-    def give_up(self, *, has_committed: bool) -> None:
+    def give_up(self, *, may_have_committed: bool) -> None:
         """End a run that has failed. Its intent stays if a rerun has rows to recognise."""
         with self._lock:
-            if not has_committed and len(self._runs) < 2:
+            if not may_have_committed and len(self._runs) < 2:
                 self.withdraw()
 
 

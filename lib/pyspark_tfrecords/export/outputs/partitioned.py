@@ -15,7 +15,7 @@ from pyspark_tfrecords.errors import OutputExistsError
 from pyspark_tfrecords.export.outputs import modes
 from pyspark_tfrecords.export.outputs.base import Output
 from pyspark_tfrecords.export.outputs.contract import check_agrees, conflict, contract_of, merged
-from pyspark_tfrecords.export.outputs.placement import check_only_partitions
+from pyspark_tfrecords.export.outputs.placement import check_one_spelling, check_only_partitions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.storage.location import Location
@@ -75,12 +75,19 @@ class PartitionedOutput(Output):
         return {n: contract_of(m) for n, m in found if isinstance(m, Manifest) and m.shards}
 
     def check(self, planned: Manifest) -> None:
-        self._root_after(planned, self._as_root(read_manifest(self.folder)))
-        if self._options.all_partitions:
-            others = [name for name in self._all_partitions() if name not in self.transactions]
-            self._others = list(self._contents(others).values())
-            for found in self._others:
-                modes.base_manifest(found, self._options)
+        root = self._root_after(planned, self._as_root(read_manifest(self.folder)))
+        if not self._options.all_partitions:
+            check_one_spelling(self.folder, root.partition_columns, self.transactions)
+            return
+        others = [name for name in self._all_partitions() if name not in self.transactions]
+        for name, found in self._contents(others).items():
+            if found.folder.canonical() != f"{self.folder.canonical()}/{name}":
+                raise OutputExistsError(
+                    f"{found.folder} is a link, and all_partitions would delete what it leads to. "
+                    "Nothing was changed. Remove the link."
+                )
+            modes.base_manifest(found, self._options)
+            self._others.append(found)
 
     def _root_after(self, planned: Manifest, root: Root | None) -> Root:
         """The root once the run has published. Raises if a partition that stays would differ."""
@@ -92,7 +99,7 @@ class PartitionedOutput(Output):
             )
         ours = contract_of(planned)
         if self._options.all_partitions:
-            return replace(root, contract=ours)
+            return Root(partition_columns=planned.partition_columns, contract=ours)
         if root.contract and not conflict(root.contract, ours):
             return replace(root, contract=merged(root.contract, [ours]))
         replaced = self.transactions if self._options.mode == "overwrite" else ()
@@ -154,7 +161,7 @@ class PartitionedOutput(Output):
         self.staging.remove()
         self.staging.folder.delete_if_empty()
 
-    def abandon(self) -> None:
+    def abandon(self, *, interrupted: bool = False) -> None:
         """Tasks that failed have not said where they wrote, so this looks in every partition."""
 
         def clear(partition: str) -> None:
@@ -162,7 +169,7 @@ class PartitionedOutput(Output):
                 staging.abandon()
                 self._prune(staging.folder)
 
-        super().abandon()
+        super().abandon(interrupted=interrupted)
         with suppress(OSError):
             overlap_io(clear, self._all_partitions())
             self.keep_for_inspection()

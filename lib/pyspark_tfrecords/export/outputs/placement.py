@@ -1,20 +1,22 @@
 """Refusing an output that would harm the input, another dataset, or somebody's table."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.contents import inspect
 from pyspark_tfrecords.dataset.manifest import Root
 from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.errors import DataError, OutputExistsError, UsageError, abridge
+from pyspark_tfrecords.schema.columns import INTEGERS, Column
+from pyspark_tfrecords.storage.links import Links
 from pyspark_tfrecords.storage.listing import is_hidden
-from pyspark_tfrecords.storage.location import LocalLocation, Location
+from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.storage.partitions import folder_name
 from pyspark_tfrecords.tasks import overlap_io
 
-_TABLE_LOGS = ("_delta_log", "_spark_metadata", ".hoodie")
+_LEADING_ZEROS = re.compile(r"=0+(?=[0-9]+$)")
 
 
 def check_apart(output: Location, inputs: Sequence[Location]) -> None:
@@ -29,7 +31,8 @@ def check_place(output: Location) -> None:
     """Refuse an output that is a file, or lies inside one of our datasets or inside a table."""
     if (entry := output.stat()) and entry.size is not None:
         raise OutputExistsError(f"{output} is a file. Give a folder as the output.")
-    for above in _ancestors(output):
+
+    def check(above: Location) -> None:
         with suppress(OSError, DataError):  # what lies above may not be ours to read
             if manifest := read_manifest(above):
                 remedy = "Write to another folder."
@@ -43,17 +46,13 @@ def check_place(output: Location) -> None:
                     "readers would take the shards for its own files. Write to another folder."
                 )
 
-
-def _ancestors(output: Location) -> Iterator[Location]:
-    real = replace(output, path=output.canonical()) if isinstance(output, LocalLocation) else output
-    folder = real.parent
-    while folder:
-        yield folder
-        folder = folder.parent
+    overlap_io(check, Links().target(output).ancestors())
 
 
 def _is_table(folder: Location) -> bool:
-    """Whether the folder is the finished output of a Spark job: `part-*` files and `_SUCCESS`."""
+    """Whether the folder has a table's log, or a Spark job's `part-*` files and `_SUCCESS`."""
+    if any((folder / log).stat() for log in naming.TABLE_LOGS):
+        return True
     if not (folder / naming.SUCCESS).stat():
         return False
     while entries := [entry for entry in folder.entries() if not is_hidden(entry.name)]:
@@ -76,7 +75,7 @@ def check_only_partitions(root: Location, columns: Sequence[str]) -> None:
             for name, size in entries:
                 if name.lower().startswith(prefix) and size is None:
                     inner.append(folder / name)
-                elif name in _TABLE_LOGS or not is_hidden(name):
+                elif name in naming.TABLE_LOGS or not is_hidden(name):
                     others.append((folder / name).path)
         folders = inner
     if not others:
@@ -87,3 +86,17 @@ def check_only_partitions(root: Location, columns: Sequence[str]) -> None:
             f"{root} holds more than partitions of TFRecord files: {shown}. Nothing was changed. "
             "Check the path, or move them away."
         )
+
+
+def check_one_spelling(
+    root: Location, columns: Sequence[Column], partitions: Iterable[str]
+) -> None:
+    """Refuse `hour=07` beside `hour=7` where hours are numbers: it is that partition again."""
+    for partition in partitions:
+        names = zip(partition.split("/"), columns, strict=True)
+        plain = "/".join(_LEADING_ZEROS.sub("=", n) if c.type in INTEGERS else n for n, c in names)
+        if plain != partition and (root / plain / naming.MANIFEST).stat():
+            raise OutputExistsError(
+                f"{root} has {plain}, and this run would add {partition} beside it. Nothing was "
+                "changed. Cast the column to a number, as in --select 'int(hour) AS hour, ...'."
+            )
