@@ -46,7 +46,7 @@ class CancelledError(Exception):
 
 
 def checkpoint(rows: int = 0) -> None:
-    """Long tasks call this between batches, to report progress and to be stoppable."""
+    """Report progress, and stop if the job has failed. Long tasks call it between batches."""
     if (stop := _stop.get()) and stop.is_set():
         raise CancelledError
     progress.get().rows(rows)

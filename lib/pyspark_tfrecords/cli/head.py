@@ -18,10 +18,10 @@ from pyspark_tfrecords.dataset.shard_file import blaming
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.read.batches import Projection
-from pyspark_tfrecords.read.blocks import plan_ranges, read_range
+from pyspark_tfrecords.read.blocks import Run, plan_ranges, read_runs
 from pyspark_tfrecords.read.opening import Dataset, open_dataset
 from pyspark_tfrecords.read.profile import inferred_layout, profile, survey_frames
-from pyspark_tfrecords.read.stream import Chunk, Run
+from pyspark_tfrecords.read.stream import Chunk
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import BYTE_ARRAY
 from pyspark_tfrecords.storage.filesystem import locate
@@ -34,7 +34,8 @@ def show_records(
     paths: Sequence[str], options: ReadOptions, start: int, count: int, as_json: bool
 ) -> None:
     dataset = open_dataset(paths, options, locate, one_split=False)
-    if not (runs := list(_find(dataset, start, count))):
+    runs = list(read_runs(plan_ranges(dataset.files), skip=start, limit=count, run_bytes=0))
+    if not runs:
         if start:
             raise UsageError(f"{dataset.name} has no record {start:,}. Records count from 0.")
         return
@@ -50,20 +51,6 @@ def show_records(
             click.echo(json.dumps(_plain(record)))
         else:
             click.echo(render.printable(_text(number, record, kinds)))
-
-
-def _find(dataset: Dataset, start: int, count: int) -> Iterator[Run]:
-    """Reads no block before that of the first record, and nothing after the last."""
-    for unit in plan_ranges(dataset.files):
-        if unit.rows is not None and start >= unit.rows:
-            start -= unit.rows
-            continue
-        for frames in read_range(unit, at_once=0):
-            if len(taken := frames.slice(min(start, len(frames)), start + count)):
-                yield Run(unit.file.location, taken)
-            start, count = max(start - len(frames), 0), count - len(taken)
-            if not count:
-                return
 
 
 def _layout(
@@ -83,10 +70,10 @@ def _layout(
 def _records(
     dataset: Dataset, runs: Sequence[Run], layout: Layout, options: ReadOptions
 ) -> Iterator[dict[str, Any]]:
-    view, chunk = Projection.of(layout, dataset.folders, options.features), Chunk.of(runs)
-    pairs = zip(view.layout.features, chunk.decode(Decoder(view.layout)), strict=True)
+    wanted, chunk = Projection.of(layout, dataset.folders, options.features), Chunk.of(runs)
+    pairs = zip(wanted.layout.features, chunk.decode(Decoder(wanted.layout)), strict=True)
     cells = {feature.name: _cells(feature, values) for feature, values in pairs}
-    cells |= {name: array.to_pylist() for name, array in view.folder_arrays(chunk).items()}
+    cells |= {name: array.to_pylist() for name, array in wanted.folder_arrays(chunk).items()}
     for row in range(len(chunk)):
         yield {name: column[row] for name, column in cells.items() if column[row] is not None}
 
@@ -110,7 +97,7 @@ def _cells(feature: Feature, values: Values) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
+    """The value in types that JSON can hold."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -17,7 +17,7 @@ _CONTROLS = {c: f"\\x{c:02x}" for c in (*range(0x20), *range(0x7F, 0xA0)) if chr
 
 
 def printable(text: str) -> str:
-    """Data can hold escape sequences, which a terminal would obey."""
+    """The text with control characters escaped, since a terminal would obey those in data."""
     return text.translate(_CONTROLS)
 
 

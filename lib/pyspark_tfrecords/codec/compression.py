@@ -30,7 +30,7 @@ class BadStreamError(DamagedError):
 
 
 class Compressor:
-    """One gzip member per shard: TensorFlow up to 2.4 silently stops after the first."""
+    """Compresses a shard as one gzip member: TensorFlow up to 2.4 stops after the first."""
 
     def __init__(self, compression: Compression, level: Level) -> None:
         self._stream: Any = None

@@ -270,7 +270,7 @@ def _fill(
     steps: OutCounts,
     ends: IntTable,
 ) -> None:
-    """`ends[pool, feature]` begins where the feature's share of the pool does, and is moved on."""
+    """Copy values into the pools, moving `ends[pool, feature]` on from each feature's start."""
     pools = text, sizes, floats, ints
     for first in range(0, cells.shape[1], TILE_ROWS):
         for feature in range(len(cells)):

@@ -57,7 +57,7 @@ class Encoder:
         self._cursors[:, _KEY] = offsets_of(self._cursors[:, _KEY_SIZE])[:-1]
 
     def encode(self, flat: FlatBatch) -> Frames:
-        """The frames last until the next call, which reuses their memory: fresh pages are slow."""
+        """Encode the rows. The frames last until the next call, which reuses their memory."""
         if self._record_type == "ByteArray":
             out, edges = self._allocate(flat.values[0].sizes)
             _place(out, edges, flat.values[0].data)
@@ -145,7 +145,7 @@ def _measure(
     sections: IntTable,
     records: OutInts,
 ) -> None:
-    """Fill in the last four. A sequence's entry in `payloads` is the size of its FeatureList."""
+    """Size each record, filling the last four arrays. A sequence's payload is its FeatureList."""
     for feature in range(len(cursors)):
         kind, section = cursors[feature, _KIND], cursors[feature, _SECTION]
         value, step = cursors[feature, _VALUE], cursors[feature, _STEP]
@@ -240,7 +240,7 @@ def _write(
     step_payloads: Ints,
     sections: IntTable,
 ) -> None:
-    """Each row is written left to right, so what a word-wide store clobbers is written later."""
+    """Write the records, each left to right, so what a wide store clobbers is written later."""
     pools = ints, floats, sizes, text
     for start in range(0, len(positions), TILE_ROWS):
         stop = min(start + TILE_ROWS, len(positions))

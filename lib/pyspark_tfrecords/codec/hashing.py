@@ -20,7 +20,7 @@ def hash_records(frames: Frames) -> OutInts:
 
 
 def hash_strings(array: pa.Array, seeds: Ints) -> OutInts:
-    """Null leaves its seed as it is, as in Spark; so does "", which CSV cannot tell from it."""
+    """Hash each string from its seed. Null keeps the seed, as in Spark; so does "", as in CSV."""
     text, sizes = strings(array)
     edges, codes = offsets_of(sizes), seeds.copy()
     hash_spans(text, edges[:-1], edges[1:], codes)

@@ -18,7 +18,7 @@ _LOW_HALF = 0xFFFFFFFF
 
 
 class LengthProfiler:
-    """Presence and lengths."""
+    """Counts the presence of features, and finds their least and greatest lengths."""
 
     def __init__(self) -> None:
         self._seen = np.zeros((0, _MOST + 1), np.int64)
@@ -59,7 +59,7 @@ class ValueProfiler:
             self._classes = _with_classes(self._classes, values[self._label])
 
     def onto(self, features: Sequence[Feature]) -> tuple[Feature, ...]:
-        """`features` are in the order of those that this was made for."""
+        """The features, in their first order, with their statistics."""
         ranges = self._seen[: len(self._ints), _LEAST : _MOST + 1].tolist()
         ranges += self._ranges.reshape(-1, 2).tolist()
         counts = self._seen[:, [_COUNT, _NAN, _INFINITE]].tolist()
@@ -77,22 +77,22 @@ class ValueProfiler:
 
 
 class FeatureProfiler:
-    """Both of the above."""
+    """Gathers all that a manifest says of its features: presence, lengths and statistics."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        self._observations, self._summaries = LengthProfiler(), ValueProfiler(features)
+        self._lengths, self._values = LengthProfiler(), ValueProfiler(features)
 
     def add(self, values: Sequence[Values], lengths: CountTable) -> None:
-        self._observations.add(lengths)
-        self._summaries.add(values)
+        self._lengths.add(lengths)
+        self._values.add(values)
 
     def features(self) -> tuple[Feature, ...]:
-        return self._summaries.onto(self._observations.onto(self._features))
+        return self._values.onto(self._lengths.onto(self._features))
 
 
 def _with_classes(seen: Counter[int], labels: Values) -> Counter[int] | None:
-    """None once the labels are not a few whole numbers."""
+    """Count these labels too. Returns None once they are not a few whole numbers."""
     classes, counts = np.unique(labels.data[np.isfinite(labels.data)], return_counts=True)
     if len(classes) > MAX_CLASSES or (classes % 1).any() or (abs(classes * 1.0) > 2**53).any():
         return None
@@ -131,7 +131,7 @@ def _add_ints(values: Ints, edges: Ints, seen: IntTable, totals: OutDoubles) -> 
 def _add_floats(
     values: Floats, edges: Ints, seen: IntTable, totals: OutDoubles, ranges: OutDoubles
 ) -> None:
-    """`ranges` holds each feature's least value and then its largest."""
+    """Add to the statistics. `ranges` holds each feature's least value and then its largest."""
     for feature in range(len(edges) - 1):
         least, most = ranges[2 * feature], ranges[2 * feature + 1]
         total, finite = 0.0, 0

@@ -87,7 +87,7 @@ class Scanner:
         return cells, found
 
     def cells(self, frames: Frames) -> Cells:
-        """`cells[key, record]`. Other keys are passed over."""
+        """Find `cells[key, record]` for the known keys. Other keys are passed over."""
         return self._find(frames, np.empty((0, 3), np.int64))[0]
 
     def discover(self, frames: Frames) -> Iterator[tuple[Frames, Cells]]:
@@ -260,7 +260,7 @@ def _scan(
     cells: Cells,
     unknown: IntTable,
 ) -> tuple[int, int]:
-    """Returns the first malformed record or -1, and how many keys were noted in `unknown`."""
+    """Fill `cells`. Returns the first malformed record or -1, and the count of `unknown` keys."""
     found = 0
     for key in range(len(cells)):
         for record in range(len(frames) - 1):

@@ -24,15 +24,15 @@ def name_of(key: Key) -> str:
 
 
 class Survey:
-    """Follows a scanner's `keys`, which grow as it discovers more."""
+    """Learns the kind and lengths of each of a scanner's `keys`, which grow as it finds more."""
 
     def __init__(self, keys: list[Key]) -> None:
         self._keys = keys
-        self._observations = LengthProfiler()
+        self._lengths = LengthProfiler()
         self._kinds = np.zeros(0, np.int32)  # a bit for each kind seen
 
     def add(self, cells: Cells) -> None:
-        self._observations.add(np.ascontiguousarray(cells[:, :, LENGTH]))
+        self._lengths.add(np.ascontiguousarray(cells[:, :, LENGTH]))
         self._kinds = np.pad(self._kinds, (0, len(cells) - len(self._kinds)))
         self._kinds |= np.bitwise_or.reduce(1 << cells[:, :, KIND], axis=1)
 
@@ -41,10 +41,10 @@ class Survey:
         return "SequenceExample" if any(key.is_sequence for key in self._keys) else "Example"
 
     def features(self, names: Collection[str] = ()) -> tuple[Feature, ...]:
-        """If there are `names`, a mix of kinds in any other feature does not matter."""
+        """The features seen. If there are `names`, a mix of kinds in any other does not matter."""
         seen = zip(self._keys, self._kinds.tolist(), strict=False)
         wanted = ((key, kinds if not names or name_of(key) in names else 0) for key, kinds in seen)
-        features = self._observations.onto([_feature(key, kinds) for key, kinds in wanted])
+        features = self._lengths.onto([_feature(key, kinds) for key, kinds in wanted])
         return tuple(feature for feature in features if feature.present)
 
 

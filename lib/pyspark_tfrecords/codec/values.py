@@ -36,7 +36,7 @@ def pooled(arrays: Sequence[NDArray[Any]], dtype: Any) -> tuple[NDArray[Any], In
 
 
 def most_rows(features: int) -> int:
-    """Of a batch. A row takes memory for each feature, also for those that its record lacks."""
+    """The most rows in a batch: each takes memory for every feature, present or not."""
     return max(1, _MOST_CELLS // max(features, 1))
 
 

@@ -28,7 +28,7 @@ class Journal(msgspec.Struct, frozen=True):
 
 @dataclass
 class Contents:
-    """Files are named by their paths from the folder."""
+    """What a folder holds. Files are named by their paths from it."""
 
     folder: Location
     stored: Versioned | None
@@ -36,14 +36,14 @@ class Contents:
     sealed: bool = False  # _SUCCESS is there
     runs: set[str] = field(default_factory=set)  # tokens that have a staging folder
     listed: dict[str, int] = field(default_factory=dict)  # files of the manifest, with their sizes
-    remains: dict[str, str] = field(default_factory=dict)  # of unfinished runs, with their tokens
+    leftovers: dict[str, str] = field(default_factory=dict)  # of unfinished runs, with their tokens
     unlisted: list[str] = field(default_factory=list)  # other TFRecord output, such as a jar's
     hadoop_files: list[str] = field(default_factory=list)  # its checksums and markers
     foreign: list[str] = field(default_factory=list)  # everything else; never deleted
 
     @property
     def exists(self) -> bool:
-        """A first run that died before its manifest leaves only remains, which do not count."""
+        """Whether the output exists. The leftovers of a first run that died do not count."""
         return bool(
             self.manifest or self.sealed or self.unlisted or self.hadoop_files or self.foreign
         )
@@ -55,7 +55,7 @@ class Contents:
 
     @property
     def matches_manifest(self) -> bool:
-        return self.manifest is not None and not (self.remains or self.unlisted or self.missing)
+        return self.manifest is not None and not (self.leftovers or self.unlisted or self.missing)
 
 
 def inspect(folder: Location) -> Contents:
@@ -94,7 +94,7 @@ def _inspect(folder: Location) -> Contents:
         elif naming.is_hadoop_file(path):
             contents.hadoop_files.append(path)
         elif (run := journaled.get(path, token)) and run in contents.runs:
-            contents.remains[path] = run
+            contents.leftovers[path] = run
         elif token or _is_tfrecord_part(folder, path):
             contents.unlisted.append(path)
         elif not is_hidden(path) or path in naming.TABLE_LOGS:
@@ -133,7 +133,7 @@ def _paths(contents: Contents) -> set[str]:
 
 
 def _is_tfrecord_part(folder: Location, path: str) -> bool:
-    """Hadoop names text and other output `part-r-00000` too, so such files are looked into."""
+    """Whether it is a connector's shard. Hadoop names other output alike, so the bytes decide."""
     if not naming.is_part(path):
         return False
     try:

@@ -34,7 +34,7 @@ def rejects_name(token: str) -> str:
 
 
 def staged_name(task: int) -> str:
-    """Unique to each attempt, and matched by neither `part-*` nor `*.gz`."""
+    """A shard's name while staged: unique to each attempt, and matched by neither `part-*` nor `*.gz`."""
     return f"task-{task:05d}-{new_token()}.staged"
 
 

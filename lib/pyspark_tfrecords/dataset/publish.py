@@ -38,7 +38,7 @@ def publish(
     """
     folder = before.folder
     # Only what was listed before the manifest changes is deleted: all else is a later run's.
-    replaced = sorted({*before.listed, *before.remains, *(replacing or ())} - manifest.paths)
+    replaced = sorted({*before.listed, *before.leftovers, *(replacing or ())} - manifest.paths)
     journal = staging.location / naming.JOURNAL
     journal.write(msgspec.json.encode(Journal(list(files), replaced)))
     try:
@@ -58,7 +58,7 @@ def publish(
     folder.sync()
     _delete(folder, replaced)
     now = inspect(folder)
-    for other in map(staging.of_run, before.runs - {staging.token, *now.remains.values()}):
+    for other in map(staging.of_run, before.runs - {staging.token, *now.leftovers.values()}):
         other.remove_if_dead() if replacing is None else other.remove()
     staging.remove()
     if now.matches_manifest:
@@ -81,7 +81,7 @@ def _descends_from(manifest: Manifest, token: str) -> bool:
 def _roll_back(before: Contents, files: Mapping[str, Location]) -> None:
     _delete(before.folder, list(files))
     now = inspect(before.folder)
-    untouched = now.manifest is None and not now.remains and now.unlisted == before.unlisted
+    untouched = now.manifest is None and not now.leftovers and now.unlisted == before.unlisted
     if now.matches_manifest or (before.sealed and untouched):
         _seal(before.folder)
 

@@ -58,7 +58,7 @@ class Staging:
     def abandon(self) -> None:
         """Leave no trace, unless the journal is what tells the next run which files to delete."""
         with suppress(OSError):
-            if self.token not in inspect(self.folder).remains.values():
+            if self.token not in inspect(self.folder).leftovers.values():
                 self.remove()
 
 

@@ -21,7 +21,7 @@ from pyspark_tfrecords.write.routing import Routing
 
 
 def check_fit(staging: Staging, options: WriteOptions) -> None:
-    """Whether this machine can do a task's share of the run."""
+    """Raise unless this machine can do a task's share of the run."""
     if options.verify != "none":
         require_tensorflow()
     check_shared(staging)
@@ -36,7 +36,7 @@ def make_plan(
     stored: Sequence[Column],
     options: WriteOptions,
 ) -> Plan:
-    """`unexported` columns only route rows. `stored` are those of the dataset appended to."""
+    """Plan features and routing. `unexported` columns only route; `stored` are appended to."""
 
     def named(name: str) -> Column:
         found = [c for c in columns if c.name == name] or [
@@ -82,7 +82,7 @@ def write_layout(columns: tuple[Column, ...], options: WriteOptions) -> Layout:
 
 
 def _may_round(columns: Sequence[Column], names: Sequence[str]) -> frozenset[Path]:
-    """A column's name stands for all that is inside it."""
+    """The paths that `allow_rounding` names. A column's name stands for all inside it."""
     paths = [path for column in columns if names for path, _ in leaf_columns(column)]
     known = dict.fromkeys(name for path in paths for name in (path[0], ".".join(path)))
     for name in (name for name in names if name not in known):

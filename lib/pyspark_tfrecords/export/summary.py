@@ -21,7 +21,7 @@ _INDEX = ("index", "int64")
 
 
 class Summary(msgspec.Struct, kw_only=True):
-    """The counts are this run's, also when it appends."""
+    """What a run did. The counts are its own, also when it appends."""
 
     status: Literal["published", "skipped"]
     path: str

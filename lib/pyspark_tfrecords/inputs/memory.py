@@ -88,7 +88,7 @@ def _stream_source(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Sour
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """A missing cell is null, as pandas means it; NaN inside a list stays NaN."""
+    """The frame as Arrow. A missing cell is null, and NaN inside a list stays NaN."""
     if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
         frame = frame.reset_index(named)
     arrays = []

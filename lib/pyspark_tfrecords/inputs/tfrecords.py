@@ -7,15 +7,16 @@ from dataclasses import replace
 import pyarrow as pa
 
 from pyspark_tfrecords.codec.decode import Decoder
+from pyspark_tfrecords.codec.values import most_rows
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import TYPICAL_INFLATION, Part, Source, share_out
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.read.batches import Projection
-from pyspark_tfrecords.read.blocks import RecordRange, plan_ranges, read_range
+from pyspark_tfrecords.read.blocks import RecordRange, plan_ranges, read_runs
 from pyspark_tfrecords.read.opening import Dataset
 from pyspark_tfrecords.read.profile import profile, stored_layout
-from pyspark_tfrecords.read.stream import Chunk, Run
+from pyspark_tfrecords.read.stream import Chunk
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.schema.layouts import layout_of
@@ -27,29 +28,29 @@ from pyspark_tfrecords.write.rejects import Rejects
 def dataset_source(
     dataset: Dataset, options: ReadOptions, schema: Sequence[Column] | None, runner: Runner
 ) -> Source:
-    """With a `schema`, nothing is inferred."""
+    """The dataset's rows, as a source. With a `schema`, nothing is inferred."""
     if schema is None:
         layout, names = profile(dataset, options, runner).layout, options.features
     else:
         names = options.features or tuple(column.name for column in schema)
         layout = _stated_layout(dataset, schema, options.record_type, names)
-    view = Projection.of(layout, dataset.folders, names, vectors=True)
-    if not view.columns:  # Spark 3.5 would drop the rows
+    wanted = Projection.of(layout, dataset.folders, names, vectors=True)
+    if not wanted.columns:  # Spark 3.5 would drop the rows
         raise DataError(
             f"the records of {dataset.name} have no features, so there are no columns to infer. "
             "Give a schema, or the record type ByteArray."
         )
-    units = plan_ranges(dataset.files)
-    sizes = [unit.span[1] - unit.span[0] if unit.span else unit.file.size for unit in units]
+    ranges = plan_ranges(dataset.files)
+    sizes = [one.span[1] - one.span[0] if one.span else one.file.size for one in ranges]
 
     def cut(parts: int) -> list[Part]:
         runs = share_out(sizes, parts, lambda _: False)
-        read = functools.partial(_read, view, schema is not None)
-        return [functools.partial(read, [units[span.item] for span in run]) for run in runs]
+        read = functools.partial(_read, wanted, schema is not None)
+        return [functools.partial(read, [ranges[span.item] for span in run]) for run in runs]
 
     by_name = {column.name: column for column in schema or ()}
-    view = replace(view, columns=tuple(by_name.get(c.name, c) for c in view.columns))
-    return Source(view.columns, TYPICAL_INFLATION * sum(sizes), max(len(units), 1), cut)
+    wanted = replace(wanted, columns=tuple(by_name.get(c.name, c) for c in wanted.columns))
+    return Source(wanted.columns, TYPICAL_INFLATION * sum(sizes), max(len(ranges), 1), cut)
 
 
 def _stated_layout(
@@ -71,10 +72,9 @@ def _stated_layout(
 
 
 def _read(
-    view: Projection, is_stated: bool, units: Sequence[RecordRange], _: Rejects
+    wanted: Projection, is_stated: bool, ranges: Sequence[RecordRange], _: Rejects
 ) -> Iterator[pa.RecordBatch]:
-    decoder = Decoder(view.layout, is_stated=is_stated)
-    for unit in units:
-        for frames in decoder.runs(read_range(unit)):
-            chunk = Chunk.of([Run(unit.file.location, frames)])
-            yield view.batch(chunk, chunk.decode(decoder))
+    decoder = Decoder(wanted.layout, is_stated=is_stated)
+    for run in read_runs(ranges, run_rows=most_rows(len(wanted.layout.features))):
+        chunk = Chunk.of([run])
+        yield wanted.batch(chunk, chunk.decode(decoder))

@@ -53,6 +53,6 @@ def _xxh64(data: Bytes, at: int, stop: int, seed: int) -> int:
 
 @kernel
 def hash_spans(data: Bytes, starts: Ints, stops: Ints, codes: OutInts) -> None:
-    """Each code is the seed of its span's hash, and is replaced by that hash."""
+    """Replace each code with the hash of its span, seeded with that code."""
     for span in range(len(codes)):
         codes[span] = _xxh64(data, starts[span], stops[span], codes[span])

@@ -73,7 +73,7 @@ def parse_shares(value: Any) -> dict[str, float]:
 
 
 def _fills(value: Any) -> dict[str, Any]:
-    """From a dict, or from "a=0,b=x" once or several times. A comma in a value stays there."""
+    """Parse a dict, or "a=0,b=x" once or several times. A comma in a value stays there."""
     if isinstance(value, Mapping):
         return {str(name): fill for name, fill in value.items()}
     texts = [value] if isinstance(value, str) else value

@@ -21,7 +21,7 @@ ListForm = Literal["ragged", "sparse", "padded"]
 
 
 def _partitions(value: Any) -> dict[str, tuple[Any, ...]]:
-    """From "dt=2027-01-01..2027-01-07,2027-02-01/country=DE", or a dict of values or lists."""
+    """Parse "dt=2027-01-01..2027-01-07,2027-02-01/country=DE", or a dict of values or lists."""
     if isinstance(value, str):
         if any("=" not in part for part in value.split("/")):
             raise ValueError("Give column=value, column=first..last or column=a,b.")

@@ -51,7 +51,7 @@ def changes(old: DatasetStats, new: DatasetStats, limits: Thresholds) -> list[Ch
 
 
 def _kind(feature: Feature | None) -> str:
-    """Scalar or list is left out: files with no manifest cannot tell them apart."""
+    """The kind to compare. Files with no manifest cannot tell a scalar from a list."""
     if feature is None:
         return "absent"
     return f"{feature.kind} sequence" if feature.shape == "sequence" else feature.kind

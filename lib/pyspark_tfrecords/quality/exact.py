@@ -31,25 +31,23 @@ class Unmatched(msgspec.Struct, frozen=True):
 def compare_rows(
     old: Profile, new: Profile, features: Sequence[str]
 ) -> tuple[Unmatched, Unmatched]:
-    """By 64-bit hashes of the rows, all of which are held in memory."""
+    """The rows that only one side has, found by 64-bit hashes that are all held in memory."""
     ours, theirs = _row_hashes(old, features), _row_hashes(new, features)
     return _unmatched(ours, theirs), _unmatched(theirs, ours)
 
 
 def _row_hashes(found: Profile, names: Sequence[str]) -> Ints:
-    """Each row is encoded afresh with its keys in order, as writers order and pack them freely."""
-    view = Projection.of(found.layout, found.dataset.folders, names)
-    listed = (_as_list(f) for f in sorted(view.layout.features, key=lambda feature: feature.name))
+    """Hash each row, encoded afresh with its keys in order: writers order and pack freely."""
+    wanted = Projection.of(found.layout, found.dataset.folders, names)
+    listed = (_as_list(f) for f in sorted(wanted.layout.features, key=lambda feature: feature.name))
     is_raw = found.layout.record_type == "ByteArray"
     layout: Layout = flat_layout("ByteArray" if is_raw else "SequenceExample", listed)
 
     def hashed(chunk: Chunk, values: list[Values]) -> Ints:
         codes = np.zeros(len(chunk), np.int64)
         if values:
-            flat = FlatBatch(values)
-            flat.lengths = np.stack([feature.lengths for feature in values])
-            codes = hash_records(Encoder(layout).encode(flat))
-        for name, cells in sorted(view.folder_arrays(chunk).items()):
+            codes = hash_records(Encoder(layout).encode(FlatBatch(values)))
+        for name, cells in sorted(wanted.folder_arrays(chunk).items()):
             text = cells.cast(pa.string()).fill_null("")
             codes = hash_strings(pc.binary_join_element_wise(name, text, "="), codes)
         return codes

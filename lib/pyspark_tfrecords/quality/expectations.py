@@ -1,13 +1,15 @@
 """Schema files: what a dataset's features must be like, in TOML that people edit."""
 
 import json
+import math
 import tomllib
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from pyspark_tfrecords.codec.wire import KIND_CODES, NO_KIND
 from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.quality.problems import Problem
 from pyspark_tfrecords.schema.features import Feature, Kind
@@ -36,6 +38,33 @@ class Schema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     allow_other_features: bool = False
 
 
+class Bounds(NamedTuple):
+    """A feature's kind, presence and lengths: those that are allowed, or those that were seen.
+
+    Each field is a number, or an array of them, so one rule serves a dataset and each record.
+    """
+
+    kind: Any  # its code on the wire; NO_KIND fits any other
+    present: Any  # records that have it
+    min_length: Any
+    max_length: Any
+
+    def broken_by(self, seen: "Bounds") -> "Bounds":
+        """For each field, whether what was seen is outside these bounds."""
+        return Bounds(
+            (seen.kind != self.kind) & (seen.kind != NO_KIND) & (self.kind != NO_KIND),
+            seen.present < self.present,
+            (seen.min_length < self.min_length) & (seen.present > 0),
+            seen.max_length > self.max_length,
+        )
+
+    @classmethod
+    def of(cls, feature: Feature) -> "Bounds":
+        return cls(
+            KIND_CODES[feature.kind], feature.present, feature.min_length, feature.max_length
+        )
+
+
 def read_schema(file: Location) -> Schema:
     try:
         return msgspec.convert(tomllib.loads(file.read().decode("utf-8-sig")), Schema)
@@ -49,7 +78,7 @@ def read_schema(file: Location) -> Schema:
 
 
 def schema_text(features: Sequence[Feature], rows: int) -> str:
-    """Rules that tomorrow's data should meet too; what merely happened to be so is commented."""
+    """A schema file for these features. What merely happened to be so is commented out."""
     sections = [_PREAMBLE]
     for feature in features:
         share, seen = feature.present / max(rows, 1), feature.statistics
@@ -84,28 +113,32 @@ def schema_problems(schema: Schema, features: Sequence[Feature], rows: int) -> l
 
 
 def _unmet(rule: Expectation, feature: Feature | None, rows: int) -> Iterator[tuple[str, str]]:
-    present = feature.present if feature else 0
-    if rule.min_presence is not None and present < rule.min_presence * rows:
-        yield f"in {rule.min_presence:.1%} of records", f"in {present:,} of {rows:,}"
+    longest = math.inf if rule.max_length is None else rule.max_length
+    kind, least_present = KIND_CODES.get(rule.kind or "", NO_KIND), (rule.min_presence or 0) * rows
+    found = Bounds.of(feature) if feature else Bounds(NO_KIND, 0, 0, 0)
+    broken = Bounds(kind, least_present, rule.min_length or 0, longest).broken_by(found)
+    if broken.present:
+        yield f"in {rule.min_presence:.1%} of records", f"in {found.present:,} of {rows:,}"
     elif feature is None and rule.min_presence is None and rows:
         yield "this feature (min_presence = 0 makes it optional)", "absent"
-    if feature is None or not present:
+    if feature is None or not feature.present:
         return
-    if rule.kind not in (None, feature.kind):
+    if broken.kind:
         yield f"{rule.kind}", feature.kind
+    if broken.min_length:
+        yield f"no length below {rule.min_length:,}", f"{feature.min_length:,}"
+    if broken.max_length:
+        yield f"no length above {rule.max_length:,}", f"{feature.max_length:,}"
     seen = feature.statistics
-    bounds = [("length", rule.min_length, rule.max_length, feature.min_length, feature.max_length)]
     if seen and seen.min is not None and seen.max is not None:
         # A bound such as 0.1 means the float32 that 0.1 is stored as.
         least, most = (_as_stored(bound, feature.kind) for bound in (rule.min, rule.max))
-        bounds.append(("value", least, most, seen.min, seen.max))  # type: ignore[arg-type]
+        if least is not None and seen.min < least:
+            yield f"no value below {least:,}", f"{seen.min:,}"
+        if most is not None and seen.max > most:
+            yield f"no value above {most:,}", f"{seen.max:,}"
     elif feature.kind == "bytes" and (rule.min, rule.max) != (None, None):
         yield "numbers, which have a min and max", "bytes"
-    for noun, least, most, lowest, highest in bounds:
-        if least is not None and lowest < least:
-            yield f"no {noun} below {least:,}", f"{lowest:,}"
-        if most is not None and highest > most:
-            yield f"no {noun} above {most:,}", f"{highest:,}"
     bounded = rule.min is not None or rule.max is not None
     if seen and ((rule.finite and seen.nan) or ((rule.finite or bounded) and seen.infinite)):
         yield "finite values", f"{seen.nan:,} NaN and {seen.infinite:,} infinite"

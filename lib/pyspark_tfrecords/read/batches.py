@@ -65,8 +65,8 @@ class _Batches(Iterator[pa.RecordBatch]):
 
 
 def arrow_batches(found: Profile, options: StreamOptions) -> Iterator[pa.RecordBatch]:
-    view = Projection.of(found.layout, found.dataset.folders, options.features)
-    chunks = Stream(found.dataset.files, view.layout, options).read(0, view.batch)
+    wanted = Projection.of(found.layout, found.dataset.folders, options.features)
+    chunks = Stream(found.dataset.files, wanted.layout, options).read(0, wanted.batch)
     if size := options.batch_size:
         chunks = (batch.slice(at, size) for batch in chunks for at in range(0, len(batch), size))
     return _Batches(chunks, found.dataset.roots)

@@ -1,7 +1,7 @@
-"""The units in which every reader plans and reads: a block of our shards, or a foreign file."""
+"""The one loop that reads records. It goes by blocks of our shards, and by whole foreign files."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyspark_tfrecords.codec.compression import BLOCK_BYTES, inflate_block
@@ -10,6 +10,7 @@ from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.dataset.shard_file import blaming, read_file
 from pyspark_tfrecords.errors import DataError, InfrastructureError
 from pyspark_tfrecords.read.opening import StoredFile
+from pyspark_tfrecords.storage.location import Location
 
 _ALL = 2**62
 
@@ -32,61 +33,88 @@ class RecordRange(NamedTuple):
         return self.stop - self.start
 
 
+class Run(NamedTuple):
+    """Consecutive records of a file."""
+
+    file: Location
+    frames: Frames
+
+
 def plan_ranges(files: Sequence[StoredFile]) -> list[RecordRange]:
-    units = []
+    """A range for each block of our shards, and for each other file."""
+    ranges = []
     for file in files:
         if file.shard is None:
-            units.append(
-                RecordRange(file, None, 0, file.rows, 0, _ALL if file.rows is None else file.rows)
-            )
+            stop = _ALL if file.rows is None else file.rows
+            ranges.append(RecordRange(file, None, 0, file.rows, 0, stop))
             continue
         edges = itertools.pairwise([*(block.offset for block in file.shard.blocks), file.size])
         first = 0
         for span, block in zip(edges, file.shard.blocks, strict=True):
-            units.append(RecordRange(file, span, first, block.rows, first, first + block.rows))
+            ranges.append(RecordRange(file, span, first, block.rows, first, first + block.rows))
             first += block.rows
-    return units
+    return ranges
 
 
-def share_of(units: Sequence[RecordRange], index: int, count: int) -> list[RecordRange]:
+def share_of(ranges: Sequence[RecordRange], index: int, count: int) -> list[RecordRange]:
     """Worker `index`'s rows. Shares differ by a row at most, however few the blocks are."""
-    total = sum(unit.size for unit in units)
+    total = sum(part.size for part in ranges)
     start, stop = total * index // count, total * (index + 1) // count
     share = []
-    for unit in units:
-        if max(start, 0) < min(stop, unit.size):
-            share.append(unit.narrowed(max(start, 0), min(stop, unit.size)))
-        start, stop = start - unit.size, stop - unit.size
+    for part in ranges:
+        if max(start, 0) < min(stop, part.size):
+            share.append(part.narrowed(max(start, 0), min(stop, part.size)))
+        start, stop = start - part.size, stop - part.size
     return share
 
 
-def read_range(unit: RecordRange, at_once: int = 2 * BLOCK_BYTES) -> Iterator[Frames]:
-    """The unit's frames, about `at_once` bytes at a time. A cut or changed file is an error."""
-    end = unit.first
+def read_runs(
+    ranges: Iterable[RecordRange],
+    *,
+    skip: int = 0,
+    limit: int = _ALL,
+    run_rows: int = _ALL,
+    run_bytes: int = 2 * BLOCK_BYTES,
+) -> Iterator[Run]:
+    """Read up to `limit` records after the first `skip`, touching no block outside those."""
+    for part in ranges:
+        if part.rows is not None and 0 < part.size <= skip:
+            skip -= part.size
+            continue
+        for frames in _read_range(part, run_bytes):
+            stop = min(len(frames), skip + limit)
+            for start in range(skip, stop, run_rows):
+                yield Run(part.file.location, frames.slice(start, min(start + run_rows, stop)))
+            skip, limit = max(skip - len(frames), 0), limit - max(stop - skip, 0)
+            if not limit:
+                return
+
+
+def _read_range(part: RecordRange, at_once: int) -> Iterator[Frames]:
+    """The range's frames, about `at_once` bytes at a time. A cut or changed file is an error."""
+    end, expected = part.first, part.first + (part.rows or 0)
     try:
-        with blaming(unit.file.location):
-            for frames in _read_block(unit, at_once):
+        with blaming(part.file.location):
+            for frames in _read_block(part, at_once):
                 end = frames.first + len(frames)
-                start, stop = max(unit.start, frames.first), min(unit.stop, end)
+                start, stop = max(part.start, frames.first), min(part.stop, end)
                 if start < stop:
                     yield frames.slice(start - frames.first, stop - frames.first)
-                if unit.stop <= end and unit.stop < unit.first + (unit.rows or 0):
+                if part.stop <= end and part.stop < expected:
                     return
-            if unit.rows is not None and end != unit.first + unit.rows:
-                raise DamagedError(
-                    f"{unit.first + unit.rows:,} records were expected up to here", end
-                )
+            if part.rows is not None and end != expected:
+                raise DamagedError(f"{expected:,} records were expected up to here", end)
     except OSError:
-        _explain_loss(unit.file)
+        _explain_loss(part.file)
         raise
 
 
-def _read_block(unit: RecordRange, at_once: int) -> Iterator[Frames]:
-    file = unit.file
-    if unit.span is None or file.origin is None:
+def _read_block(part: RecordRange, at_once: int) -> Iterator[Frames]:
+    file = part.file
+    if part.span is None or file.origin is None:
         return read_file(file.location, at_once // 2)
-    chunks = _stored_chunks(file, *unit.span)
-    return split_frames(inflate_block(chunks, file.origin.compression), unit.first, at_once)
+    chunks = _stored_chunks(file, *part.span)
+    return split_frames(inflate_block(chunks, file.origin.compression), part.first, at_once)
 
 
 def _stored_chunks(file: StoredFile, start: int, stop: int) -> Iterator[bytes]:

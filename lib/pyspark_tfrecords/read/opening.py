@@ -64,7 +64,7 @@ class Dataset:
 
 
 def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_split: bool) -> Dataset:
-    """With `one_split`, rows of several splits are never mixed."""
+    """Find the files and manifests at `paths`. With `one_split`, splits are never mixed."""
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise UsageError("the list of paths is empty.")
@@ -150,13 +150,13 @@ class _Finder:
             unfinished = {naming.staging_token(entry.name) for entry in entries} - {None}
             for name, inner_size in entries:
                 inner = location / name
-                if is_hidden(name) or self._is_remains(inner, inner_size, unfinished):
+                if is_hidden(name) or self._is_leftover(inner, inner_size, unfinished):
                     continue
                 if inner_size is not None or self.links.should_enter(inner):
                     self.add(inner, inner_size)
 
-    def _is_remains(self, location: Location, size: int | None, runs: set[str | None]) -> bool:
-        """Of a first run that has not published; its splits are sub-folders."""
+    def _is_leftover(self, location: Location, size: int | None, runs: set[str | None]) -> bool:
+        """Whether this file or split folder is of a first run that has not published."""
         names = (
             [location.name] if size is not None or not runs else [n for n, _ in location.entries()]
         )
@@ -196,7 +196,7 @@ class _Finder:
         return index
 
     def _listed_above(self, location: Location) -> list[StoredFile]:
-        """A shard, or a split's folder, is described by the manifest above it."""
+        """The files of a shard or a split's folder, as the manifest above it describes them."""
         parent = location.parent
         for folder in (parent, parent and naming.token_of(location.name) and parent.parent):
             if isinstance(folder, Location) and (files := self._shards(folder).get(location.path)):

@@ -16,7 +16,7 @@ from pyspark_tfrecords.dataset.shard_file import blaming
 from pyspark_tfrecords.errors import DataError, SchemaError, UsageError
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.read.blocks import plan_ranges, read_range
+from pyspark_tfrecords.read.blocks import plan_ranges, read_runs
 from pyspark_tfrecords.read.opening import Dataset, StoredFile
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import BYTE_ARRAY, flat_layout, is_named, merge_features
@@ -69,7 +69,7 @@ def stored_layout(
 
 
 def _layout_of(manifest: Manifest) -> Layout:
-    """The counts of a partition that is being deleted are not its own."""
+    """The manifest's layout, without the borrowed counts of a partition that is being deleted."""
     if manifest.shards:
         return manifest.layout
     unseen = (Feature(f.name, f.kind, f.shape, f.column) for f in manifest.features)
@@ -89,7 +89,7 @@ def _raw_layout(rows: int) -> Layout:
 
 
 def inferred_layout(groups: Sequence[Sequence[Feature]], options: ReadOptions) -> Layout:
-    """A feature is a scalar only if it never has any other length than one."""
+    """A layout for surveyed features. Only one whose length is always one is a scalar."""
     features = [
         msgspec.structs.replace(f, shape="scalar")
         if (f.shape, f.min_length, f.max_length) == ("list", 1, 1)
@@ -110,7 +110,7 @@ def _survey_files(
     scanner = Scanner()
     for file in files:
         rows = 0
-        for frames in (f for unit in plan_ranges([file]) for f in read_range(unit)):
+        for _, frames in read_runs(plan_ranges([file])):
             checkpoint(len(frames))
             rows += len(frames)
             try:
@@ -133,7 +133,7 @@ def survey_frames(
     if not statistics:
         return features
     wanted = [feature for feature in features if is_named(feature, names)]
-    decoder, summaries = Decoder(flat_layout(survey.record_type, wanted)), ValueProfiler(wanted)
+    decoder, profiler = Decoder(flat_layout(survey.record_type, wanted)), ValueProfiler(wanted)
     for run in decoder.runs([frames]):
-        summaries.add(decoder.decode(run))
-    return [*summaries.onto(wanted), *(f for f in features if not is_named(f, names))]
+        profiler.add(decoder.decode(run))
+    return [*profiler.onto(wanted), *(f for f in features if not is_named(f, names))]

@@ -5,10 +5,11 @@ The order depends on the seed and the data alone, never on the number of threads
 """
 
 import functools
+import itertools
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,11 +21,10 @@ from pyspark_tfrecords.dataset.shard_file import located
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.jit.kernels import Ints
 from pyspark_tfrecords.options.reading import StreamOptions
-from pyspark_tfrecords.read.blocks import plan_ranges, read_range, share_of
+from pyspark_tfrecords.read.blocks import Run, plan_ranges, read_runs, share_of
 from pyspark_tfrecords.read.opening import StoredFile
 from pyspark_tfrecords.read.prefetch import interleave, map_ahead
 from pyspark_tfrecords.schema.features import Layout
-from pyspark_tfrecords.storage.location import Location
 
 R = TypeVar("R")
 
@@ -32,13 +32,6 @@ SHUFFLE_BYTES = 128 << 20
 _MIXED_FILES = 8
 _MAX_CHUNK_BYTES = 2**32 - 1  # positions in a chunk are 32 bits
 _LEAST_CHUNK_BYTES = 8 << 20
-
-
-class Run(NamedTuple):
-    """Consecutive records of a file."""
-
-    file: Location
-    frames: Frames
 
 
 @dataclass(frozen=True)
@@ -106,38 +99,35 @@ class Stream:
         self._chunk_rows = most_rows(len(layout.features))
         self._seed = secrets.randbits(63) if options.seed is None else options.seed
         self._cache: dict[int, list[Run]] | None = {} if cache else None
-        self._units = plan_ranges(files)
+        self._ranges = plan_ranges(files)
         self.rows: int | None = None
         if all(file.rows is not None for file in files):
-            total, (index, count) = sum(unit.size for unit in self._units), options.shard
-            self._units = share_of(self._units, index, count)
-            self.rows = sum(unit.size for unit in self._units)
+            total, (index, count) = sum(part.size for part in self._ranges), options.shard
+            self._ranges = share_of(self._ranges, index, count)
+            self.rows = sum(part.size for part in self._ranges)
             if options.drop_remainder and options.batch_size:
                 self.rows = total // count // options.batch_size * options.batch_size
 
     def read(self, epoch: int, finish: Callable[[Chunk, list[Values]], R]) -> Iterator[R]:
-        """`finish` runs in the threads too. Each chunk but the last holds whole batches."""
+        """Yield `finish` of each decoded chunk, from threads. All but the last hold whole batches."""
         return map_ahead(
             lambda chunk: finish(chunk, chunk.decode(self._decoder)), self._chunks(epoch)
         )
 
     def _runs(self, number: int) -> Iterator[Run]:
-        if self._cache is not None and number in self._cache:
+        if self._cache is None:
+            yield from read_runs([self._ranges[number]])
+        elif number in self._cache:
             yield from self._cache[number]
-            return
-        unit, kept = self._units[number], []
-        for frames in read_range(unit):
-            run = Run(unit.file.location, frames)
-            if self._cache is not None:
-                kept.append(run)
-            yield run
-        if self._cache is not None:
-            self._cache[number] = kept
+        else:
+            runs, kept = itertools.tee(read_runs([self._ranges[number]]))
+            yield from runs
+            self._cache[number] = list(kept)
 
     def _chunks(self, epoch: int) -> Iterator[Chunk]:
         options, left = self._options, self.rows
         random = np.random.default_rng([self._seed, epoch, options.shard[0]])
-        order = np.arange(len(self._units))
+        order = np.arange(len(self._ranges))
         if options.shuffle:
             random.shuffle(order)
         readers = (functools.partial(self._runs, number) for number in order.tolist())
@@ -176,7 +166,7 @@ class Stream:
             yield Chunk.of(held)
 
     def _cut(self, chunk: Chunk, batch: int) -> Iterator[Chunk]:
-        """Into equal shares of whole batches, none too large in bytes or in rows."""
+        """Cut a chunk into equal shares of whole batches, none too large in bytes or in rows."""
         batches = len(chunk) // batch
         by_size = round(int(chunk.sizes.sum()) / self._chunk_bytes)
         count = min(batches, max(1, by_size, -(-len(chunk) // self._chunk_rows)))
@@ -185,7 +175,7 @@ class Stream:
 
 
 def _joined(first: Chunk, second: Chunk) -> Chunk:
-    """Only the runs that `first` still uses are kept alive."""
+    """Two chunks as one, keeping only those runs of `first` that it still uses."""
     used, sources = np.unique(first.sources, return_inverse=True)
     return Chunk(
         [*(first.runs[source] for source in used), *second.runs],

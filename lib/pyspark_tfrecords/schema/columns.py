@@ -95,7 +95,7 @@ def check_depth(name: str, depth: int) -> None:
 
 
 def from_arrow(name: str, arrow: pa.DataType, depth: int = 0) -> Column:
-    """A type that has no counterpart keeps Arrow's name for it, and is refused when planning."""
+    """An Arrow type as a column. One with no counterpart keeps its name, to be refused later."""
     check_depth(name, depth)
     if isinstance(arrow, pa.BaseExtensionType):
         return from_arrow(name, arrow.storage_type, depth)

@@ -32,12 +32,12 @@ def flat_layout(record_type: RecordType, features: Iterable[Feature]) -> Layout:
 
 
 def layout_of(columns: Sequence[Column], record_type: RecordType | None) -> Layout:
-    """For columns that the caller states. SequenceExample's layout also fits an Example."""
+    """The layout of columns that a reader states. SequenceExample's also fits an Example."""
     return plan_layout(tuple(columns), record_type or "SequenceExample")
 
 
 def select(layout: Layout, names: Sequence[str], *, vectors: bool = True) -> Layout:
-    """A column's name gives the column, and a feature's name a column of that feature alone.
+    """The layout of the named columns and features. A feature becomes a column of its own.
 
     Without `vectors`, a vector column gives its features in its place.
     """

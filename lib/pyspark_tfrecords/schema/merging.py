@@ -22,7 +22,7 @@ _PLAIN = "plain numbers"
 
 
 def merge_layouts(layouts: Sequence[Layout], names: Collection[str] = ()) -> Layout:
-    """A column whose types do not merge gives a column for each of its features.
+    """One layout for all. A column whose types do not merge gives one for each feature.
 
     If there are `names`, a conflict in any other feature does not matter.
     """
@@ -99,7 +99,7 @@ def _check_units(groups: Iterable[Sequence[Column]], names: Collection[str]) -> 
 
 
 def _columns_that_share_a_name(features: Iterable[Feature]) -> set[str]:
-    """Such as a struct `a` with a field `b` on one day, and a column `a.b` on the next."""
+    """Columns with one feature name, such as a struct `a` with a field `b`, and `a.b`."""
     owners: dict[str, set[str]] = defaultdict(set)
     for feature in features:
         owners[feature.name].add(feature.column[0])
@@ -128,7 +128,7 @@ def _union(a: Column, b: Column) -> Column:
 
 
 def _as_array(column: Column) -> Column:
-    """A record holds a scalar as a list of one, and a dense vector as a list of floats."""
+    """The column as the list that a record holds for a scalar or a dense vector."""
     if column.type in VECTORS and not column.sparse:
         return VECTOR_VALUES.named(column.name)
     if column.type == "array":
@@ -137,7 +137,7 @@ def _as_array(column: Column) -> Column:
 
 
 def _completed(column: Column, version: Column) -> Column:
-    """Where no dataset has had a value, the type that the first one declared."""
+    """The column with the type that `version` declares wherever no dataset has had a value."""
     if column.type == "null":
         return version
     if column.type != version.type or not column.children:

@@ -20,7 +20,7 @@ _URL = re.compile(
 
 
 def locate(path: PathLike | Location, settings: Settings = lambda _: None) -> Location:
-    """As in Spark, a path is taken as written: `%`, `?` and `#` are ordinary characters."""
+    """The location of a path or URL. As in Spark, `%`, `?` and `#` are ordinary characters."""
     if isinstance(path, Location):
         return path
     text = os.fspath(path)

@@ -22,7 +22,7 @@ class FolderColumns:
     values: Mapping[Location, Mapping[str, pa.Scalar]]  # by folder
 
     def without(self, columns: Sequence[Column]) -> "FolderColumns":
-        """A column of the files themselves comes first."""
+        """Drop the folder columns that the files have too, since theirs come first."""
         return self.without_names(column.name for column in columns)
 
     def without_names(self, names: Iterable[str]) -> "FolderColumns":
@@ -59,7 +59,7 @@ NO_FOLDERS = FolderColumns((), {})
 def folder_columns(
     roots: Sequence[Location], files: Sequence[Location], declared: Declared | None = None
 ) -> FolderColumns:
-    """From the folders below the roots, and those that a partition's manifest has `declared`.
+    """The columns of the folders below the roots, and those that manifests have `declared`.
 
     A column has the type that all manifests give it. Otherwise it holds whole numbers or dates if
     all its values are written as such, and else text. As in Spark, letter case does not tell two

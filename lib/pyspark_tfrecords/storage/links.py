@@ -45,7 +45,7 @@ class Links:
         return f"{above}/".startswith(f"{self.resolve(folder).canonical}/")
 
     def should_enter(self, folder: Location) -> bool:
-        """Not if it is a link in a cycle, or to a folder that a link has already led to."""
+        """Whether to list it: not if it is a link in a cycle, or to where a link has led before."""
         if not folder.is_link():
             return True
         # A path with other folder columns is entered again, for `preferred` to refuse.

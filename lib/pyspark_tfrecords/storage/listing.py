@@ -55,7 +55,7 @@ def _fits(name: str, globs: list[str]) -> bool:
 
 
 def _alternatives(name: str) -> list[str]:
-    """Hadoop's globs also have `{a,b}`."""
+    """Expand the `{a,b}` of Hadoop's globs."""
     names = [name]
     while any(map(_BRACES.search, names)):
         names = [
@@ -70,5 +70,5 @@ def _alternatives(name: str) -> list[str]:
 
 
 def is_hidden(name: str) -> bool:
-    """Spark's rule for the names that readers skip."""
+    """Whether readers skip this name, by Spark's rule."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)

@@ -153,7 +153,7 @@ class Location:
             self.filesystem.delete_dir(self.path)
 
     def delete_if_empty(self) -> None:
-        """Only where a folder that another run has just filled cannot be lost with it."""
+        """Delete an empty folder, on stores where one that has just been filled is not lost."""
 
     def sync(self) -> None:
         """Make a file, or the names in a folder, survive a power cut."""
@@ -174,7 +174,7 @@ class Location:
 
 
 def is_storage_fault(error: Exception) -> bool:
-    """Arrow reports bytes that it cannot decode as an OSError too, but with no errno."""
+    """Whether the store failed. Arrow's OSError for bytes that it cannot decode has no errno."""
     from_service = any(word in str(error) for word in ("AWS Error", "google::cloud", "Azure"))
     return isinstance(error, OSError) and (error.errno is not None or from_service)
 
@@ -226,7 +226,7 @@ class LocalLocation(Location):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Held on the folder itself, so there is no file to leave behind; death releases it."""
+        """Lock the folder itself, so there is no file to leave behind; death releases it."""
         with self._descriptor() as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield

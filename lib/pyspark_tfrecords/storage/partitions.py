@@ -17,7 +17,7 @@ _ESCAPED = re.compile(r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]""")
 
 
 def folder_name(column: str, value: str | None) -> str:
-    """As in Spark, an empty string cannot be told from null."""
+    """The name `column=value`. As in Spark, an empty string cannot be told from null."""
     return f"{_escape(column)}={_escape(value) if value else NULL}"
 
 
@@ -63,7 +63,7 @@ def folders_of_column(parents: Sequence[Location], column: str) -> list[Location
 def check_all_found(
     root: Location, found: Sequence[Location], chosen: Mapping[str, Sequence[Any]]
 ) -> None:
-    """Each value that was asked for must be in some partition."""
+    """Raise unless each value that was asked for is in some partition."""
     there = {name for folder in found for name in folder.path[len(root.path) :].split("/")}
     if missing := [
         n for name in chosen for n in _folder_names(name, chosen[name]) if n not in there

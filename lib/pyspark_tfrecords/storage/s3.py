@@ -42,7 +42,7 @@ class Access:
 
 
 def access_for(bucket: str, hadoop: Callable[[str], str | None]) -> Access:
-    """From Hadoop's `fs.s3a.*` settings where they are set, else the standard AWS ones."""
+    """How to reach a bucket: by Hadoop's `fs.s3a.*` settings where set, else AWS's own."""
 
     def setting(*names: str) -> str | None:
         keys = (f"fs.s3a.{scope}{name}" for scope in (f"bucket.{bucket}.", "") for name in names)
@@ -132,7 +132,7 @@ class S3Error(OSError):
 
 @contextmanager
 def _as_os_error(place: object) -> Iterator[None]:
-    """Only the error's code is passed on: botocore's messages can hold the endpoint or a key."""
+    """Raise botocore's errors as OSError, by code alone: their messages can hold a key."""
     from botocore.exceptions import BotoCoreError, ClientError
 
     try:
@@ -213,7 +213,7 @@ class S3Location(Location):
         self._check_encryption(self._call("put_object", Key=self._key, Body=data))
 
     def _check_encryption(self, response: dict[str, Any]) -> None:
-        """Arrow cannot ask for encryption, so the bucket has to apply the one that Spark would.
+        """Raise unless the bucket applied the encryption that Spark would; Arrow cannot ask.
 
         A run's first write is an empty marker, so this is known before any row is stored.
         """

@@ -19,7 +19,7 @@ class TensorForm(NamedTuple):
 
 
 def forms_of(features: Sequence[Feature], rows: int, options: SpecOptions) -> list[TensorForm]:
-    """`rows` is the count that the features' observations are of."""
+    """Choose the tensor for each feature. The features were observed in `rows` rows."""
     defaults: Mapping[str, Any] = options.defaults or {}
     scalars = {feature.name: feature for feature in features if feature.shape == "scalar"}
     for name in defaults.keys() - scalars.keys():

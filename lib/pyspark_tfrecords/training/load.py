@@ -34,8 +34,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
     tf = tensorflow()
-    dataset, view, forms = _plan(dataset, options)
-    stream = Stream(dataset.files, view.layout, options, options.cache)
+    dataset, wanted, forms = _plan(dataset, options)
+    stream = Stream(dataset.files, wanted.layout, options, options.cache)
     batcher = TensorBatcher(forms)
     size = options.batch_size or 1
     known_rows = size if options.drop_remainder else None
@@ -59,7 +59,7 @@ def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
         threads = None if options.spec is None else tf.data.AUTOTUNE
         return starts.map(_traced(lambda start: batch(start, rows, parts)), threads)
 
-    result = _chunks(stream, view, batcher, options.spec is not None).flat_map(_traced(batches))
+    result = _chunks(stream, wanted, batcher, options.spec is not None).flat_map(_traced(batches))
     if stream.rows is not None:
         result = result.apply(tf.data.experimental.assert_cardinality(-(-stream.rows // size)))
     settings = tf.data.Options()
@@ -74,7 +74,7 @@ def load_dataset(dataset: Dataset, options: LoadOptions) -> Any:
 
 
 def _traced(function: Any) -> Any:
-    """These functions have no control flow on tensors, and AutoGraph's rewriting takes seconds."""
+    """Turn AutoGraph off, which takes seconds; no control flow here depends on tensors."""
     return tensorflow().autograph.experimental.do_not_convert(function)
 
 
@@ -82,16 +82,20 @@ def _plan(dataset: Dataset, options: LoadOptions) -> tuple[Dataset, Projection, 
     if options.spec is not None:
         if options.shard[1] > 1:  # sharing rows out takes their count
             dataset = profile(dataset, ReadOptions(record_type="ByteArray"), Threads()).dataset
-        view = Projection.of(BYTE_ARRAY, dataset.folders, ())
+        wanted = Projection.of(BYTE_ARRAY, dataset.folders, ())
         features, rows = [replace(BYTE_ARRAY.features[0], present=1)], 1
     else:
         names = (*options.features, *filter(None, [options.label])) if options.features else ()
         found = profile(
             dataset, ReadOptions(features=names, record_type=options.record_type), Threads()
         )
-        view = Projection.of(found.layout, found.dataset.folders, names)
-        dataset, features, rows = found.dataset, list(view.layout.features), found.observed_rows
-    features += _folder_features(view, rows)
+        wanted = Projection.of(found.layout, found.dataset.folders, names)
+        dataset, features, rows = (
+            found.dataset,
+            list(wanted.layout.features),
+            found.observed_rows,
+        )
+    features += _folder_features(wanted, rows)
     for feature in features:
         lacking = feature.shape == "scalar" and feature.present < rows
         if (
@@ -100,26 +104,28 @@ def _plan(dataset: Dataset, options: LoadOptions) -> tuple[Dataset, Projection, 
             and feature.name not in (options.defaults or {})
         ):
             raise missing_value(feature, rows)
-    return dataset, view, forms_of(features, rows, options)
+    return dataset, wanted, forms_of(features, rows, options)
 
 
-def _folder_features(view: Projection, rows: int) -> list[Feature]:
-    if not view.folders.columns:
+def _folder_features(wanted: Projection, rows: int) -> list[Feature]:
+    if not wanted.folders.columns:
         return []
-    values = view.folders.values.values()
+    values = wanted.folders.values.values()
     return [
         replace(feature, present=rows if all(row[feature.name].is_valid for row in values) else 0)
-        for feature in layout_of(view.folders.columns, "Example").features
+        for feature in layout_of(wanted.folders.columns, "Example").features
     ]
 
 
-def _chunks(stream: Stream, view: Projection, batcher: TensorBatcher, is_parsed_later: bool) -> Any:
+def _chunks(
+    stream: Stream, wanted: Projection, batcher: TensorBatcher, is_parsed_later: bool
+) -> Any:
     tf, epochs = tensorflow(), itertools.count()
-    folder_layout = layout_of(view.folders.columns, "Example") if view.folders.columns else None
+    folder_layout = layout_of(wanted.folders.columns, "Example") if wanted.folders.columns else None
 
     def finish(chunk: Chunk, values: list[Values]) -> tuple[Any, ...]:
         if folder_layout:
-            values += flatten(pa.record_batch(view.folder_arrays(chunk)), folder_layout).values
+            values += flatten(pa.record_batch(wanted.folder_arrays(chunk)), folder_layout).values
         try:
             if is_parsed_later:  # TensorFlow would read another protobuf as having no features
                 Scanner().cells(chunk[:1].gather())

@@ -35,7 +35,7 @@ class TensorBatcher:
         self._forms, self._groups = forms, list(groups.values())
 
     def specs(self) -> Iterator[Any]:
-        """Of what `arrays` gives."""
+        """The TensorSpec of each of `arrays`."""
         tf = tensorflow()
         for group in self._groups:
             form = self._forms[group[0]]
@@ -66,7 +66,7 @@ class TensorBatcher:
     def batch(
         self, parts: Sequence[Any], start: Any, stop: Any, rows: int | None
     ) -> dict[str, Any]:
-        """In the graph: rows `start` to `stop`, of which there are `rows` if that is known."""
+        """In the graph, cut out rows `start` to `stop`, of which there are `rows` if known."""
         remaining, found = iter(parts), dict[int, Any]()
         for group in self._groups:
             form = self._forms[group[0]]

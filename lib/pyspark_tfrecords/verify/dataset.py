@@ -12,7 +12,6 @@ from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
 from pyspark_tfrecords.verify.report import Report
-from pyspark_tfrecords.verify.rules import rules_for
 from pyspark_tfrecords.verify.shard import Claim, Finding, check_shard
 from pyspark_tfrecords.write.shard_writer import StagedShard
 
@@ -54,7 +53,8 @@ def check_staged(
             record_type=record_type,
             compression=compression,
             shard=s.shard,
-            rules=rules_for(s.features, s.shard.rows),
+            features=s.features,
+            observed_rows=s.shard.rows,
             digests=s.digests,
         )
         for s in staged
@@ -77,7 +77,7 @@ def folder_problems(contents: Contents, *, named: bool) -> Iterator[Problem]:
         for path in contents.foreign
         if path.rpartition("/")[2].startswith("part-") or path.endswith((".gz", ".tfrecord"))
     )
-    for path in (*contents.remains, *contents.unlisted, *lookalikes):
+    for path in (*contents.leftovers, *contents.unlisted, *lookalikes):
         hint = "Readers that list the folder would take it in. Move it away."
         yield Problem(
             "completeness", "only the manifest's shards", "a stray file", prefix + path, hint=hint

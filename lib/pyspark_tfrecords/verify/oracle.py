@@ -40,7 +40,7 @@ def _lengths(splits: Any) -> Counts:
 
 
 def _data(tf: Any, values: Any) -> tuple[NDArray[Any], Counts]:
-    """Bits are passed on untouched: any arithmetic here could flush denormals."""
+    """A tensor's values and string sizes, untouched: arithmetic could flush denormals."""
     if values.dtype != tf.string:
         return values.numpy(), NO_COUNTS
     text = tf.raw_ops.ReduceJoin(inputs=values, reduction_indices=0).numpy()

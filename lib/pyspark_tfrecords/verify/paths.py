@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset.contents import inspect
 from pyspark_tfrecords.errors import SchemaError
+from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.quality.expectations import Schema, read_schema, schema_problems
 from pyspark_tfrecords.quality.problems import Problem
@@ -17,7 +18,6 @@ from pyspark_tfrecords.storage.filesystem import Locate
 from pyspark_tfrecords.tasks import Runner, overlap_io
 from pyspark_tfrecords.verify.dataset import check_claims, folder_problems, presence_problems
 from pyspark_tfrecords.verify.report import Report
-from pyspark_tfrecords.verify.rules import rules_for
 from pyspark_tfrecords.verify.shard import Claim, Finding
 
 
@@ -41,35 +41,28 @@ def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Ru
 
 
 def _claims(dataset: Dataset, options: VerifyOptions) -> Iterator[Claim]:
-    rules = {folder: rules_for(m.features, m.rows) for folder, m in dataset.manifests.items()}
-    folders = {
-        file.origin.folder if file.origin else file.location.parent for file in dataset.files
-    }
+    folders = {f.origin.folder if f.origin else f.location.parent for f in dataset.files}
+    rows = {folder: manifest.rows for folder, manifest in dataset.manifests.items()}
     for file in dataset.files:
         short_name = file.shard.path if file.shard else file.location.name
-        record_type, compression, rule = options.record_type, options.compression, None
-        if file.origin is None and file.location.name.endswith(".gz"):
-            compression = compression or "gzip"  # as any reader would take it to be
-        if file.origin:
-            compression = compression or file.origin.compression
-        if file.origin and record_type != "ByteArray":
-            record_type, rule = (
-                dataset.manifests[file.origin.folder].record_type,
-                rules[file.origin.folder],
-            )
+        # Any reader would take a file that is named .gz to be gzip.
+        named: Compression | None = "gzip" if short_name.endswith(".gz") else None
+        is_raw = options.record_type == "ByteArray"
+        manifest = dataset.manifests[file.origin.folder] if file.origin and not is_raw else None
         yield Claim(
             location=file.location,
             name=short_name if len(folders) == 1 else str(file.location),
-            record_type=record_type,
-            compression=compression,
+            record_type=manifest.record_type if manifest else options.record_type,
+            compression=options.compression or (file.origin.compression if file.origin else named),
             shard=file.shard,
-            rules=rule,
+            features=manifest.features if manifest else None,
+            observed_rows=rows[file.origin.folder] if file.origin else 0,
             wants_statistics=bool(options.schema),
         )
 
 
 def _presence_problems(dataset: Dataset, findings: Sequence[Finding]) -> list[Problem]:
-    """Manifests count presence over all their shards, so this needs all of them read."""
+    """Compare presence with the manifests' counts, if all of their shards were read."""
     manifests = [m for m in dataset.manifests.values() if m.record_type != "ByteArray"]
     if not dataset.is_ours or len(findings) != sum(len(m.shards) for m in manifests):
         return []

@@ -27,7 +27,7 @@ from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.storage.location import LocalLocation, Location
 from pyspark_tfrecords.tasks import checkpoint
 from pyspark_tfrecords.verify.oracle import read_with_tensorflow
-from pyspark_tfrecords.verify.rules import Rule, RuleChecker
+from pyspark_tfrecords.verify.records import RecordChecker
 
 _BATCH_BYTES = 4 << 20
 _WORST_BATCH_BYTES = 256 << 20
@@ -46,7 +46,8 @@ class Claim:
     record_type: RecordType | None = None
     compression: Compression | None = None
     shard: Shard | None = None
-    rules: tuple[Rule, ...] | None = None
+    features: tuple[Feature, ...] | None = None
+    observed_rows: int = 0  # that the features were observed in
     digests: tuple[str, ...] | None = None
     wants_statistics: bool = False
 
@@ -128,8 +129,8 @@ def _check_bytes(file: Location, claim: Claim, found: Finding) -> None:
 
 
 def _check_records(data: Iterator[bytes], claim: Claim, found: Finding) -> None:
-    scanner = Scanner(key_of(rule.feature) for rule in claim.rules or ())
-    survey, checker = Survey(scanner.keys), RuleChecker(claim.rules or ())
+    scanner = Scanner(map(key_of, claim.features or ()))
+    survey, checker = Survey(scanner.keys), RecordChecker(claim.features or (), claim.observed_rows)
     broken: dict[str | None, Problem] = {}
     for frames in split_frames(data):
         checkpoint()
@@ -138,7 +139,7 @@ def _check_records(data: Iterator[bytes], claim: Claim, found: Finding) -> None:
         found.largest_record = max(found.largest_record, int(np.diff(frames.edges).max()))
         for run, cells in scanner.discover(frames) if claim.record_type != "ByteArray" else ():
             survey.add(cells)
-            if claim.rules is not None:
+            if claim.features is not None:
                 for problem in checker.problems(cells, scanner.keys, run.first):
                     broken.setdefault(problem.feature, problem)
     found.problems += broken.values()
@@ -152,7 +153,7 @@ def _check_records(data: Iterator[bytes], claim: Claim, found: Finding) -> None:
 
 
 def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
-    features = found.features if claim.rules is None else [rule.feature for rule in claim.rules]
+    features = found.features if claim.features is None else claim.features
     batch_bytes = max(_BATCH_BYTES, min(len(features) << 17, 64 << 20))
     batch_rows = min(
         batch_bytes * found.rows // max(found.uncompressed_bytes, 1),
@@ -161,7 +162,7 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
     )
     digests = [Digest() for _ in claim.digests or ()]
     summarised = [replace(f, statistics=None) for f in features] if claim.wants_statistics else []
-    summaries = ValueProfiler(summarised)
+    profiler = ValueProfiler(summarised)
     rows = 0
     try:
         for count, columns in read_with_tensorflow(
@@ -172,12 +173,12 @@ def _check_with_tensorflow(path: str, claim: Claim, found: Finding) -> None:
             parsed = list(columns) if digests or summarised else []
             for digest, values in zip(digests, parsed, strict=False):
                 digest.add(values)
-            summaries.add(parsed)
+            profiler.add(parsed)
     except DamagedError as error:
         actual = f"at or after record {rows}, it says: {error.cause}"
         found.problems.append(Problem("schema", "TensorFlow parses every record", actual))
         return
-    statistics = {feature.name: feature.statistics for feature in summaries.onto(summarised)}
+    statistics = {feature.name: feature.statistics for feature in profiler.onto(summarised)}
     found.features = tuple(replace(f, statistics=statistics.get(f.name)) for f in found.features)
     found.compare("completeness", found.rows, rows, "{:,} records read by TensorFlow")
     for feature, expected, digest in zip(features, claim.digests or (), digests, strict=False):

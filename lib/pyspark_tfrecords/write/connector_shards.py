@@ -1,7 +1,6 @@
 """Taking a file that a connector wrote as a staged shard, by reading it through."""
 
-import numpy as np
-
+from pyspark_tfrecords.codec.arrow.flatten import FlatBatch
 from pyspark_tfrecords.codec.compression import BLOCK_BYTES
 from pyspark_tfrecords.codec.decode import Decoder
 from pyspark_tfrecords.codec.framing import fingerprint
@@ -30,8 +29,8 @@ def stage_connector_file(layout: Layout, compression: Compression, file: Locatio
     decoder, profiler, rows, size, code = Decoder(layout), FeatureProfiler(layout.features), 0, 0, 0
     with blaming(file):
         for frames in decoder.runs(read_file(file, BLOCK_BYTES)):
-            values = decoder.decode(frames)
-            profiler.add(values, np.stack([feature.lengths for feature in values]))
+            flat = FlatBatch(decoder.decode(frames))
+            profiler.add(flat.values, flat.lengths)
             rows, size = rows + len(frames), size + len(frames.bytes)
             code += fingerprint(frames)
     file.sync()

@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from pyspark_tfrecords.codec.arrow.flatten import FlatBatch
 from pyspark_tfrecords.codec.compression import BLOCK_BYTES
 from pyspark_tfrecords.codec.decode import Decoder
@@ -73,10 +71,8 @@ def _read(plan: Plan, staged: StagedShard, cuts: list[int]) -> Iterator[tuple[Fl
         for run in decoder.runs(read_file(staged.location, BLOCK_BYTES)):
             inside = [cut - run.first for cut in cuts if 0 < cut - run.first < len(run)]
             for start, stop in zip([0, *inside], [*inside, len(run)], strict=True):
-                flat = FlatBatch(
-                    decoder.decode(frames := run.slice(start, stop)), staged.vector_sizes
-                )
-                flat.lengths = np.stack([values.lengths for values in flat.values])
+                frames = run.slice(start, stop)
+                flat = FlatBatch(decoder.decode(frames), staged.vector_sizes)
                 for digest, values in zip(digests, flat.values, strict=True):
                     digest.add(values)
                 checkpoint(len(frames))

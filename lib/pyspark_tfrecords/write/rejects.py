@@ -43,11 +43,11 @@ class Rejects:
         check_limit(self.rows, self._limit)
 
     def came_from(self, rows: int, places: Places) -> None:
-        """The reader is about to yield so many rows."""
+        """Note where the next `rows` rows that the reader yields came from."""
         self._origins.append((rows, places))
 
     def place_of(self, row: int) -> Place:
-        """Counting from the first row that the writer has not dealt with."""
+        """Where a row came from, counting from the first that the writer has not dealt with."""
         row += self._done
         for rows, places in self._origins:
             if row < rows:

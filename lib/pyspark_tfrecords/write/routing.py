@@ -81,7 +81,7 @@ def _folder_names(column: str, values: pa.Array) -> list[str]:
 
 
 def _hash_keys(batch: pa.RecordBatch, names: Sequence[str]) -> Ints:
-    """Keys are hashed as text, so that 7 goes where "7" and 7.0 go, whatever the input format."""
+    """Hash keys as text, so that 7 goes where "7" and 7.0 go, whatever the input format."""
     codes = np.full(batch.num_rows, SPARK_SEED, np.int64)
     for name in names:
         keys = _decoded(batch[name])

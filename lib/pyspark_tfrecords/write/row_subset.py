@@ -14,7 +14,7 @@ from pyspark_tfrecords.jit.kernels import Bytes, Ints, IntTable, OutBytes, kerne
 
 @kernel
 def _copy_runs(out: OutBytes, data: Bytes, edges: Ints, runs: IntTable, width: int) -> int:
-    """Run i is the items from `edges[runs[i, 0]]` to `edges[runs[i, 1]]`. Returns the items."""
+    """Copy items `edges[runs[i, 0]]` to `edges[runs[i, 1]]` for each i. Returns their count."""
     size = 0
     for run in range(len(runs)):
         start, stop = edges[runs[run, 0]] * width, edges[runs[run, 1]] * width
@@ -33,7 +33,7 @@ class RowSubset:
         self._runs = np.stack([firsts, lasts + 1], axis=1)
 
     def _items(self, items: NDArray[Any], edges: Ints) -> NDArray[Any]:
-        """`edges` says where each row's items start."""
+        """The chosen rows' items. `edges` says where each row's items start."""
         out = np.empty(edges[self._runs[-1, 1]] - edges[self._runs[0, 0]], items.dtype)
         raw = out.view(np.uint8), items.view(np.uint8)
         return out[: _copy_runs(*raw, edges, self._runs, items.itemsize)]

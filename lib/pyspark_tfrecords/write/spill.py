@@ -25,7 +25,7 @@ class Spill:
         return partition in self._numbers
 
     def add(self, rows: pa.RecordBatch, places: Ints, partitions: Sequence[str]) -> None:
-        """Row i belongs to `partitions[places[i]]`."""
+        """Hold these rows, of which row i belongs to `partitions[places[i]]`."""
         numbers = np.zeros(len(partitions), np.int64)
         for place in np.unique(places).tolist():
             numbers[place] = self._numbers.setdefault(partitions[place], len(self._numbers))

@@ -114,7 +114,7 @@ class TaskWriter:
                 self._deal(_Key(partitions[place], split, 0), rows, flat, frames)
 
     def _admit(self, partitions: list[str]) -> list[int]:
-        """Those that are written now; the others wait, so that memory stays bounded."""
+        """Choose the partitions to write now. The others wait, so that memory stays bounded."""
         is_open = {key.partition for key in self._open}
         if len(partitions) <= 2 and len(is_open.union(partitions)) > _MOST_OPEN_PARTITIONS:
             # The input seems to be sorted, so the partitions that it has left are finished.

@@ -55,7 +55,7 @@ def bitmap(valid: NDArray[np.bool_] | None) -> pa.Buffer | None:
 
 
 def validity(array: pa.Array) -> NDArray[np.bool_]:
-    """Straight from the bitmap: a call to Arrow's compute functions costs more than the work."""
+    """Which values are not null. It reads the bitmap, as Arrow's functions cost more to call."""
     if not array.null_count or array.null_count == len(array):
         return np.full(len(array), not array.null_count)
     packed = np.frombuffer(array.buffers()[0], np.uint8)[array.offset >> 3 :]
@@ -116,7 +116,7 @@ def _without_views(arrow: pa.DataType) -> pa.DataType:
 
 @kernel
 def _find_present(valid: Bytes, lengths: OutCounts, places: OutInts) -> None:
-    """With no branch to mispredict, at the price of a spare last entry in `places`."""
+    """Find the valid rows with no branch, at the price of a spare last entry in `places`."""
     count = 0
     for row in range(len(valid)):
         lengths[row] = 1 if valid[row] else ABSENT

@@ -4,6 +4,7 @@ import json
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,11 @@ def show_row(batch: pa.RecordBatch, row: int) -> str:
 class FlatBatch:
     values: list[Values] = field(default_factory=list)  # in the order of the layout's features
     vector_sizes: dict[Path, int] = field(default_factory=dict)
-    lengths: CountTable = field(init=False)  # all `values[i].lengths`, stacked
     rounding: Rounding = field(default_factory=Rounding)
+
+    @cached_property
+    def lengths(self) -> CountTable:
+        return np.stack([values.lengths for values in self.values])
 
 
 def flatten(batch: pa.RecordBatch, layout: Layout) -> FlatBatch:
@@ -82,7 +86,6 @@ def flatten(batch: pa.RecordBatch, layout: Layout) -> FlatBatch:
     arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
     for column in layout.columns:
         flat.values += walker.walk(column, arrays[column.name], (column.name,), ())
-    flat.lengths = np.stack([values.lengths for values in flat.values])
     _check_rows(flat, layout)
     return flat
 
@@ -97,7 +100,7 @@ class _Walker:
     def walk(
         self, column: Column, array: pa.Array, path: Path, levels: tuple[Counts, ...]
     ) -> Iterator[Values]:
-        """`levels` holds the lengths of the lists that `array` lies in, outermost first."""
+        """Yield each feature's values. `levels` are the lengths of the lists around `array`."""
         array = _plain(array, column)
         try:
             if levels and array.null_count:
@@ -162,7 +165,7 @@ class _Walker:
     def _convert(
         self, column: Column, items: pa.Array, path: Path, whole: pa.Array
     ) -> tuple[NDArray[Any], Counts]:
-        """`items` is `whole` without its nulls."""
+        """Convert `items`, which is `whole` without its nulls, to a feature's values."""
         try:
             data, sizes = convert(items)
         except BadValuesError as bad:

@@ -1,4 +1,4 @@
-"""Regrouping Arrow batches, tiny or huge, into pieces of a size that encodes well."""
+"""Regrouping Arrow batches, tiny or huge, into batches of a size that encodes well."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +20,7 @@ _VIEWS = (pa.string_view(), pa.binary_view())
 
 
 def batch_bytes_for(layout: Layout) -> int:
-    """Small enough to stay in the CPU's cache, large enough to outweigh Python's cost a feature."""
+    """The batch size that fits the CPU's cache and outweighs Python's cost for each feature."""
     return min(max(2 << 20, len(layout.features) << 17), 32 << 20)
 
 
@@ -59,20 +59,20 @@ class _Scale:
 def rebatch(
     batches: Iterable[pa.RecordBatch], layout: Layout, wanted: Callable[[], int]
 ) -> Iterator[pa.RecordBatch]:
-    """The same rows in pieces of about `wanted()` encoded bytes. No piece is empty."""
+    """The same rows in batches of about `wanted()` encoded bytes. No batch is empty."""
     scale = _Scale(layout)
 
     def cut(batch: pa.RecordBatch, weight: int) -> Iterator[pa.RecordBatch]:
         done = 0
         while done < batch.num_rows:
             target = wanted()
-            piece = batch.slice(done, max(1, batch.num_rows * target // weight))
-            done += piece.num_rows
-            # Rows may differ greatly in size, so a piece cut by the average can still be too large.
-            if 1 < piece.num_rows < batch.num_rows and (actual := scale.weigh(piece)) > 2 * target:
-                yield from cut(piece, actual)
+            part = batch.slice(done, max(1, batch.num_rows * target // weight))
+            done += part.num_rows
+            # Rows may differ greatly in size, so a part cut by the average can still be too large.
+            if 1 < part.num_rows < batch.num_rows and (actual := scale.weigh(part)) > 2 * target:
+                yield from cut(part, actual)
             else:
-                yield piece
+                yield part
 
     held: list[pa.RecordBatch] = []
     held_weight = 0

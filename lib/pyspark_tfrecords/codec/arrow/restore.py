@@ -146,7 +146,7 @@ def _leaf(column: Column, values: Values, depth: int) -> pa.Array:
 
 
 def _decimals(array: pa.Array, arrow: pa.DataType) -> pa.Array:
-    """By the shortest digits that give each float, kept within range if rounding left it."""
+    """Floats as decimals, by their shortest digits, and kept in range if rounding left it."""
     if not arrow.scale:
         return array.cast(pa.decimal128(20, 0)).cast(arrow)
     wide = pa.decimal256(76, max(arrow.scale, 36))

@@ -11,7 +11,7 @@ def split_rule(options: WriteOptions) -> SplitRule | None:
 
 
 def reason_to_skip(found: Contents, options: WriteOptions) -> str | None:
-    """Overwriting is safe to repeat, and is how a day is repaired, so it is never skipped."""
+    """Why the run leaves the folder alone, if it does. Overwrite, which repairs, always runs."""
     may_skip = options.run_id and options.mode != "overwrite"
     commits = found.manifest.commits if found.manifest and may_skip else ()
     if any(commit.run_id == options.run_id for commit in commits):

@@ -24,7 +24,7 @@ from pyspark_tfrecords.tasks import overlap_io
 
 
 class PartitionedOutput(Output):
-    """A run looks only at its own partitions, unless the root lacks a contract or forbids the run.
+    """A dataset of partitions. A run opens only its own, unless the root's contract is in doubt.
 
     Each partition is staged in its own folder. `staging`, under `_runs/`, holds the run's markers.
     """
@@ -69,7 +69,7 @@ class PartitionedOutput(Output):
         return [folder.path[len(self.folder.path) + 1 :] for folder in folders]
 
     def _stored_contracts(self, without: Collection[str] = ()) -> dict[str, Contract]:
-        """Of the partitions that have a manifest."""
+        """The contract of each partition that has a manifest."""
         names = [name for name in self._all_partitions() if name not in without]
         found = zip(names, overlap_io(read_manifest, [self.folder / n for n in names]), strict=True)
         return {n: contract_of(m) for n, m in found if isinstance(m, Manifest) and m.shards}
@@ -162,7 +162,7 @@ class PartitionedOutput(Output):
         self.staging.folder.delete_if_empty()
 
     def abandon(self, *, interrupted: bool = False) -> None:
-        """Tasks that failed have not said where they wrote, so this looks in every partition."""
+        """Clear up in every partition, since tasks that failed have not said where they wrote."""
 
         def clear(partition: str) -> None:
             if (staging := self._staging(partition)).location.stat():

@@ -99,7 +99,7 @@ class Transaction:
         )
 
     def was_beaten(self) -> bool:
-        """The winner deletes our staging folder, which makes tasks and checks fail in many ways."""
+        """Whether another run has replaced the dataset, and deleted our staging folder with it."""
         with suppress(OSError):
             changed = inspect(self.found.folder).stored != self.found.stored
             return changed and not (self.skip or self.staging.is_open() or self.has_committed())
