@@ -55,6 +55,11 @@ _HOMES = {
     "VerificationError": "verify.report",
 }
 
+# Importing a folder binds its name here, which would hide the function of that name.
+for _name in ("read", "verify", "write"):
+    import_module(f"{__name__}.{_name}")
+    del globals()[_name]
+
 
 def __getattr__(name: str) -> Any:
     if name == "DefaultSource":

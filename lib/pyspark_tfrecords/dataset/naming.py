@@ -34,7 +34,7 @@ def rejects_name(token: str) -> str:
 
 
 def staged_name(task: int) -> str:
-    """A shard's name while staged: unique to each attempt, and matched by neither `part-*` nor `*.gz`."""
+    """A staged shard's name: unique to each attempt, and neither `part-*` nor `*.gz`."""
     return f"task-{task:05d}-{new_token()}.staged"
 
 

@@ -102,8 +102,8 @@ class Stream:
         self._ranges = plan_ranges(files)
         self.rows: int | None = None
         if all(file.rows is not None for file in files):
-            total, (index, count) = sum(part.size for part in self._ranges), options.shard
-            self._ranges = share_of(self._ranges, index, count)
+            total, count = sum(part.size for part in self._ranges), options.shard[1]
+            self._ranges = share_of(self._ranges, *options.shard)
             self.rows = sum(part.size for part in self._ranges)
             if options.drop_remainder and options.batch_size:
                 self.rows = total // count // options.batch_size * options.batch_size
