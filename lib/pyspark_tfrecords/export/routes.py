@@ -111,7 +111,9 @@ class _Query:
             )
         found.check_present()
         wanted = Selection() if self.where or self.options.sql else self.selection
-        source = text_files_source(found, self.options, stored, self.cluster.runner(), wanted)
+        add_missing = not self.writing.partition_by  # partitions may differ in their columns
+        runner = self.cluster.runner()
+        source = text_files_source(found, self.options, stored, add_missing, runner, wanted)
         return self._direct(source, found) or self._fed_to_spark([source], found)
 
     def of_columnar(self, found: InputFiles) -> "AnyRows":

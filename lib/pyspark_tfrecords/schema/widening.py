@@ -1,6 +1,7 @@
-"""The column types of a dataset after more rows are appended to it."""
+"""The types of new rows beside those of a stored dataset, and the types that hold both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -10,6 +11,43 @@ from pyspark_tfrecords.schema.features import kind_of
 
 _WIDEST = {"int64": "int64", "float": "float64", "bytes": "binary"}
 _TIMES = ("date", "timestamp", "timestamp_ntz")
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What a text format saw of a column, or of a field or the elements inside one."""
+
+    type: str = "null"  # as inferred from the values alone
+    has_values: bool = True
+    small_integers: bool = False  # all are whole numbers, which both int64 and float32 hold
+    is_text: bool = False  # they are untyped cells, which can be parsed as any type
+    element: "Observed | None" = None  # of an array, or of scalars that can be read as arrays
+    fields: Mapping[str, "Observed"] = field(default_factory=dict)
+
+
+def choose_type(name: str, seen: Observed, stored: Column | None, add_missing: bool) -> Column:
+    """The type to read a column as: the stored one where that is exact, else the inferred one.
+
+    With `add_missing`, a struct also gets the stored fields that were not seen.
+    """
+    if stored and stored.type != "null":
+        kind, is_date = kind_of(stored), seen.type == "date"
+        as_text = stored.type == "string" or (is_date and stored.type == "timestamp")
+        if not seen.has_values or (seen.is_text and as_text):
+            return stored.named(name)
+        if seen.small_integers and kind in ("int64", "float"):
+            is_parsed_so = seen.is_text and seen.type == "int64" and kind == "float"
+            return stored.named(name) if is_parsed_so else Column(name, _WIDEST[kind])
+    is_array = seen.element and stored and stored.type == "array"
+    outer = "array" if is_array else seen.type
+    before = {c.name: c for c in stored.children} if stored and stored.type == outer else {}
+    parts = {"element": seen.element} if seen.element and outer == "array" else seen.fields
+    missing = dict.fromkeys(before if add_missing else (), Observed(has_values=False))
+    children = (
+        choose_type(key, part, before.get(key), add_missing)
+        for key, part in {**missing, **parts}.items()
+    )
+    return Column(name, outer, tuple(children))
 
 
 def widen(stored: Sequence[Column], added: Sequence[Column], path: str = "") -> tuple[Column, ...]:

@@ -204,7 +204,7 @@ def test_files_are_matched_by_column_name(cli, tmp_path, out):
     assert "differ in their columns: b, c" in cli("export", folder, tmp_path / "other").stderr
 
 
-def test_append_adopts_the_stored_types_where_that_is_exact(rows_of, export):
+def test_append_keeps_the_stored_types_where_that_is_exact(rows_of, export):
     rows_of("1.csv", "f,s,v,late\n0.5,x,[0.5],\n")
     rows = rows_of("2.csv", "F,s,v,late\n1,2,[3],4\n", "--mode", "append")
     assert by_bits(rows[1]) == by_bits({"f": [1.0], "s": [b"2"], "v": [3.0], "late": [4]})

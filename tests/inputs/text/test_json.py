@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import SAMPLES, examples, float32, needs_samples, rejects
+from helpers import SAMPLES, examples, float32, manifest, needs_samples, rejects
 from strategies import by_bits
 
 ROWS = [
@@ -78,6 +78,14 @@ def test_append_fills_in_keys_that_the_day_lacks(rows_of):
     rows_of("1.json", '{"a": 0.5, "s": {"x": 1, "y": [2]}, "b": "x"}')
     added = rows_of("2.json", '{"a": 1, "s": {"y": []}}', "--mode", "append")[1]
     assert by_bits(added) == by_bits({"a": [1.0], "s.y": []})
+
+
+def test_a_partition_takes_stored_types_but_no_fields_that_it_lacks(export, out):
+    first = {"day": 1, "s": {"x": 0.5, "y": 1}, "items": [{"n": 0.5, "tag": "a"}], "b": "x"}
+    for row in (first, {"day": 2, "s": {"x": 1}, "items": [{"n": 2}]}):
+        assert export("a.json", json.dumps(row), "--partition-by", "day").status == 0
+    kinds = {feature["name"]: feature["kind"] for feature in manifest(out / "day=2")["features"]}
+    assert kinds == {"s.x": "float", "items.n": "float"}
 
 
 @pytest.mark.parametrize(

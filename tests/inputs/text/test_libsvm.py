@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
-from helpers import SAMPLES, examples, float32, needs_samples, rejects
+from helpers import SAMPLES, examples, float32, manifest, needs_samples, rejects
 from strategies import by_bits
 
 
@@ -119,9 +119,30 @@ def test_a_weight_on_few_lines_needs_to_be_asked_for(rows_of):
     assert [row.get("weight") for row in rows] == [None, None, [2]]
 
 
-def test_append_adopts_the_float_label_and_the_qid(rows_of):
+def test_append_keeps_the_float_label_and_the_qid(rows_of):
     rows_of("a.svm", "0.5 qid:1 1:1")
     assert by_bits(rows_of("b.svm", "1 1:1", "--mode", "append")[1]["label"]) == by_bits([1.0])
+
+
+def test_append_adds_the_weight_qid_and_field_that_the_input_lacks(rows_of):
+    rows_of("a.svm", "1:2 qid:1 3:1:1", "--input-option", "weights=yes")
+    added = rows_of("b.svm", "1", "--mode", "append")[1]
+    assert added == {"label": [1], "field": [], "index": [], "value": []}
+
+
+def test_a_partition_takes_the_stored_label_type_but_no_columns_that_it_lacks(cli, tmp_path, out):
+    def kinds(day, text, *flags):
+        (folder := tmp_path / f"in{day}" / f"day={day}").mkdir(parents=True)
+        (folder / "a.svm").write_text(text)
+        flags = ("--partition-by", "day", "--verify", "none", *flags)
+        assert cli("export", folder.parent, out, *flags).status == 0
+        return {f["name"]: f["kind"] for f in manifest(out / f"day={day}")["features"]}
+
+    plain = {"label": "float", "index": "int64", "value": "float"}
+    first = kinds(1, "0.5:2 qid:1 3:1:1", "--input-option", "weights=yes")
+    assert first == plain | {"weight": "float", "qid": "int64", "field": "int64"}
+    assert kinds(2, "1") == plain
+    assert kinds(3, "3:0.5 1:1") == plain | {"weight": "float"}  # ambiguous but for day 1
 
 
 def near_midpoint(bits, nudge):

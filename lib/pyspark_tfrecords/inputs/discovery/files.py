@@ -114,14 +114,16 @@ def text_files_source(
     found: InputFiles,
     options: InputOptions,
     stored: Sequence[Column],
+    add_missing: bool,
     runner: Runner,
     selection: Selection,
 ) -> Source:
-    """`stored` are the columns of the dataset that is being appended to."""
+    """Survey text files and return their rows. `TextInput` describes the arguments."""
+    by_name = {column.name: column for column in stored}
 
     def opened(encoding: str) -> TextInput:
         files = overlap_io(lambda file: open_text(*file, encoding), found.files)
-        return TextInput(files, found.folders, stored, selection, runner)
+        return TextInput(files, found.folders, by_name, add_missing, selection, runner)
 
     if found.format == "libsvm":
         from pyspark_tfrecords.inputs.text.libsvm.reader import libsvm_source

@@ -1,7 +1,7 @@
 """Text files as a source of rows: the second pass, over the segments that the survey found."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -33,9 +33,15 @@ class TextInput:
 
     files: Sequence[TextFile]
     folders: FolderColumns
-    stored: Sequence[Column]  # of the dataset that is being appended to
+    stored: Mapping[str, Column]  # the output's columns so far, by name
+    add_missing: bool  # whether those that the input lacks are added, as nulls
     selection: Selection
     runner: Runner
+
+    @property
+    def required(self) -> Mapping[str, Column]:
+        """The stored columns that the rows must have, even if the input lacks them."""
+        return self.stored if self.add_missing else {}
 
     def picks(self, names: Sequence[str]) -> list[tuple[str, str]]:
         """The files' columns that are wanted, with the names that they will be written under."""

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -147,10 +147,9 @@ def _survey_for_escapes(text: TextInput, reader: _Reader) -> _Survey:
 
 
 def csv_source(text: TextInput, options: CsvOptions) -> Source:
-    files, stored = text.files, text.stored
-    pins = parse_ddl(options.input_schema)
+    files, stored, pins = text.files, text.stored, parse_ddl(options.input_schema)
     if not (sniffed := _sniff_all(files, options)):
-        if not (columns := pins or tuple(stored)):
+        if not (columns := pins or tuple(text.required.values())):
             raise DataError(f"{files[0].location} is empty, so it has no rows and no columns.")
         return Source(columns, 0, 1, lambda _: [])
     names = _column_names(sniffed[0], pins, stored)
@@ -160,8 +159,7 @@ def csv_source(text: TextInput, options: CsvOptions) -> Source:
     reader = _Reader(tables, list(dict.fromkeys(source for source, _ in picks)), options)
     text = replace(text, files=[one.file for one in sniffed])
     reader, segments, tally = _survey_for_escapes(text, reader)
-    by_name = {column.name: column for column in stored}
-    before = {old: by_name[new].named(old) for old, new in picks if new in by_name}
+    before = {old: stored[new] for old, new in picks if new in stored}
     separator = sniffed[0].table.dialect.separator
     readings, notes = decide(tally.columns, pinned, before, separator, options)
     # A separator at the end of each row makes a last column with neither a name nor values.
@@ -202,7 +200,7 @@ def _sniff_all(files: Sequence[TextFile], options: CsvOptions) -> list[Sniffed]:
     ]
 
 
-def _column_names(first: Sniffed, pins: Sequence[Column], stored: Sequence[Column]) -> list[str]:
+def _column_names(first: Sniffed, pins: Sequence[Column], stored: Iterable[str]) -> list[str]:
     """Spelt as the schema or the dataset spells them. With no header, a whole schema names them."""
     names = first.table.names
     if len(names) > MAX_FEATURES:
@@ -213,7 +211,7 @@ def _column_names(first: Sniffed, pins: Sequence[Column], stored: Sequence[Colum
         raise SchemaError(
             f"{first.file.location} names several columns {abridge(repeated)}. Rename them."
         )
-    spellings = {column.name.lower(): column.name for column in (*stored, *pins)}
+    spellings = {name.lower(): name for name in (*stored, *(pin.name for pin in pins))}
     return [spellings.get(name.lower(), name) for name in names]
 
 

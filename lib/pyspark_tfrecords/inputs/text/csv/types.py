@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from pyspark_tfrecords.inputs.text.numbers import neither_int_nor_float, roundin
 from pyspark_tfrecords.options.inputs import CsvOptions
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import kind_of
+from pyspark_tfrecords.schema.widening import Observed, choose_type
 
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
 _DRESSED_UP = re.compile(
@@ -132,7 +133,9 @@ def decide(
     decimal = options.decimal or _decimal_mark(numeric, pinned, separator)
     readings, notes = [], list[str]()
     for name, tally in tallies.items():
-        column = pinned.get(name) or _adopt(_infer(name, tally, decimal), stored.get(name), tally)
+        column = pinned.get(name) or choose_type(
+            name, _observed(name, tally, decimal), stored.get(name), add_missing=False
+        )
         is_list = column.type == "array"
         seen, mark = (tally.elements, ".") if is_list else (tally.cells, decimal)
         if name not in pinned:
@@ -186,19 +189,27 @@ def _decimal_mark(columns: Mapping[str, Seen], pinned: Container[str], separator
     return "."
 
 
-def _infer(name: str, tally: ColumnSurvey, decimal: str) -> Column:
+def _observed(name: str, tally: ColumnSurvey, decimal: str) -> Observed:
+    cells, word = _observed_scalars(tally.cells, decimal), tally.cells.word
+    if tally.is_list or tally.elements.values:
+        cells = replace(cells, element=_observed_scalars(tally.elements, "."))
     if tally.is_list:
-        return Column(name, "array", (Column("element", _scalar_type(tally.elements, ".")),))
-    scalar = _scalar_type(tally.cells, decimal)
+        return replace(cells, type="array", small_integers=False)
     if tally.date_formats:
-        return Column(name, "timestamp" if dates.has_time(tally.date_formats[0]) else "date")
-    word = tally.cells.word
-    if scalar == "string" and word and tally.cells.numbers and _DRESSED_UP.fullmatch(word):
+        kind = "timestamp" if dates.has_time(tally.date_formats[0]) else "date"
+        return replace(cells, type=kind, small_integers=False)
+    if cells.type == "string" and word and tally.cells.numbers and _DRESSED_UP.fullmatch(word):
         raise DataError(
             f'column "{name}" holds numbers, and "{word}", which is not written as a plain one. '
             f"Rewrite such cells, or keep them as text with {pin_flag(Column(name, 'string'))}."
         )
-    return Column(name, scalar)
+    return cells
+
+
+def _observed_scalars(seen: Seen, decimal: str) -> Observed:
+    kind, (readings, traits) = _scalar_type(seen, decimal), seen.with_mark(decimal)
+    small = kind in ("int64", "float64") and readings & bits.WHOLE and not traits & bits.LARGE
+    return Observed(kind, seen.values > 0, bool(small), is_text=True)
 
 
 def _scalar_type(seen: Seen, decimal: str) -> str:
@@ -213,29 +224,6 @@ def _scalar_type(seen: Seen, decimal: str) -> str:
     like_floats = traits & (bits.DECIMALS | bits.NAN)
     is_integer = readings & bits.WHOLE and (traits & bits.LARGE or not like_floats)
     return "int64" if is_integer else "float64"
-
-
-def _adopt(inferred: Column, stored: Column | None, tally: ColumnSurvey) -> Column:
-    """The type of the dataset that is being appended to, where the cells fit it exactly."""
-    if (
-        stored is None
-        or stored.type == "null"
-        or (stored.children[:1] and stored.children[0].children)
-    ):
-        return inferred
-    seen, ours, theirs = tally.cells, inferred, stored
-    if stored.type == "array" and (tally.is_list or tally.elements.values or not seen.values):
-        seen, theirs = tally.elements, stored.children[0]
-        ours = Column("element", _scalar_type(seen, "."))
-    exact = (
-        not seen.values
-        or theirs.type == "string"
-        or (ours.type, theirs.type) == ("date", "timestamp")
-        or (ours.type == "int64" and kind_of(theirs) == "float" and not seen.traits & bits.LARGE)
-        or (ours.type == "float64" and theirs.type == "int64" and seen.readings & bits.WHOLE)
-        or ours.type == theirs.type
-    )
-    return stored if exact and (kind_of(theirs) or not seen.values) else inferred
 
 
 def _date_format(name: str, tally: ColumnSurvey, given: str | None) -> str:

@@ -35,6 +35,7 @@ from pyspark_tfrecords.inputs.text.survey import survey
 from pyspark_tfrecords.jit.kernels import Ints
 from pyspark_tfrecords.options.inputs import JsonOptions
 from pyspark_tfrecords.schema.columns import Column, schema_of
+from pyspark_tfrecords.schema.widening import choose_type
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import overlap_io
 from pyspark_tfrecords.write.rejects import Rejects
@@ -161,12 +162,14 @@ def json_source(text: TextInput, options: JsonOptions) -> Source:
     for segment in (segment for segment in segments if segment.file.location in documents):
         _check_closed(segment)
     in_folders = {column.name for column in text.folders.columns}
-    before = {column.name: column for column in text.stored if column.name not in in_folders}
-    if not (nodes := dict.fromkeys((*before, *pins), Node()) | tally.root.children):
+    before = {name: column for name, column in text.stored.items() if name not in in_folders}
+    required = [name for name in text.required if name in before]
+    if not (nodes := dict.fromkeys((*required, *pins), Node()) | tally.root.children):
         _refuse_fieldless(text, segments, splitter)
     picks = text.picks(list(nodes))
     columns = {
-        old: pins.get(old) or nodes[old].column(old, before.get(new)).named(old)
+        old: pins.get(old)
+        or choose_type(old, nodes[old].observed(), before.get(new), text.add_missing)
         for old, new in picks
     }
     inferred = {name: nodes[name] for name in columns if name not in pins}

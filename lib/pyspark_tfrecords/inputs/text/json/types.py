@@ -16,7 +16,7 @@ from pyspark_tfrecords.errors import SchemaError
 from pyspark_tfrecords.inputs.text.numbers import TooLargeError, too_large
 from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT
 from pyspark_tfrecords.schema.columns import FLOATS, INTEGERS, MAX_DEPTH, Column
-from pyspark_tfrecords.schema.features import kind_of
+from pyspark_tfrecords.schema.widening import Observed
 
 MAX_KEYS = 10_000
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
@@ -148,26 +148,21 @@ class Node:
                 f'data, read it as a map: --input-schema "`{name}` map<string, double>".'
             )
 
-    def column(self, name: str, stored: Column | None) -> Column:
-        """`stored` is the column in the dataset being appended to; it is adopted where exact."""
-        if self.kind is None:
-            return stored or Column(name, "null")
-        if self.kind in ("an array", "an object"):
-            kind = "array" if self.kind == "an array" else "struct"
-            before = {c.name: c for c in stored.children} if stored and stored.type == kind else {}
-            nodes = dict.fromkeys(before, Node()) | self.children
-            return Column(name, kind, tuple(n.column(k, before.get(k)) for k, n in nodes.items()))
-        if self.kind != "a number":
-            return Column(name, "string" if self.kind == "a string" else "bool")
-        return Column(name, self._number_type(kind_of(stored) if stored else None))
+    def observed(self) -> Observed:
+        inner = {key: child.observed() for key, child in self.children.items()}
+        if self.kind == "an array":
+            return Observed("array", element=inner["element"])
+        if self.kind == "a number":
+            small = not self.numbers & (Numbers.FRACTION | Numbers.LARGE | Numbers.ONLY_FLOAT)
+            return Observed(self._number_type(), small_integers=small)
+        types = {None: "null", "an object": "struct", "a string": "string"}
+        return Observed(types.get(self.kind, "bool"), self.kind is not None, fields=inner)
 
-    def _number_type(self, stored_kind: str | None) -> str:
+    def _number_type(self) -> str:
         if Numbers.FRACTION in self.numbers:
             return "float64"
         if Numbers.LARGE not in self.numbers:
-            fits_stored = stored_kind == "int64" and Numbers.ONLY_FLOAT not in self.numbers
-            is_float = stored_kind == "float" or (Numbers.FLOAT in self.numbers and not fits_stored)
-            return "float64" if is_float else "int64"
+            return "float64" if Numbers.FLOAT in self.numbers else "int64"
         if Numbers.ONLY_FLOAT in self.numbers:
             return "float32"  # only for the advice to pin it so
         return "string" if Numbers.HUGE in self.numbers else "int64"  # as text, ids stay exact

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ from pyspark_tfrecords.jit.kernels import Ints
 from pyspark_tfrecords.options.inputs import LibsvmOptions
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import kind_of
+from pyspark_tfrecords.schema.widening import Observed, choose_type
 from pyspark_tfrecords.write.rejects import Rejects
 
 _NUMBER = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|nan|inf|infinity)", re.I)
@@ -179,20 +180,29 @@ def _are_binary(counts: Sequence[int]) -> bool:
     return sum(classes) == counts[compiled.LINES] and bool(classes[0] or all(classes[1:]))
 
 
+def _observed_labels(counts: Sequence[int]) -> Observed:
+    # Beside large labels a nan is a bad row, since as floats they would be rounded.
+    floats = counts[compiled.FRACTIONS] or (
+        counts[compiled.NOT_INT64] and not counts[compiled.LARGE]
+    )
+    one = Observed(
+        "float32" if floats else "int64", small_integers=not (floats or counts[compiled.LARGE])
+    )
+    return Observed("array", element=one) if counts[compiled.LISTS] else replace(one, element=one)
+
+
 def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:
     segments, tally = survey(text, _splitter, _LibsvmSurvey)
-    counts, before = tally.counts.tolist(), {column.name: column for column in text.stored}
-    label = before.get("label", Column("label", "int64"))
-    lists = counts[compiled.LISTS] > 0 or label.type == "array"
-    was_float = kind_of(label.children[0] if label.children else label) == "float"
-    # Beside large labels a nan is a bad row, since as floats they would be rounded.
-    could_be_float = (was_float or counts[compiled.NOT_INT64]) and not counts[compiled.LARGE]
-    whole = not counts[compiled.FRACTIONS] and not could_be_float
+    counts = tally.counts.tolist()
+    label = choose_type("label", _observed_labels(counts), text.stored.get("label"), False)
+    lists = label.type == "array"
+    whole = kind_of(label.children[0] if lists else label) == "int64"
     half = max(counts[compiled.LINES], 1) / 2
     weights = options.weights
     if weights is None:
-        weights = "weight" in before or (counts[compiled.WEIGHTS] >= half and not lists)
-        if weights and "weight" not in before and not _are_binary(counts):
+        known = "weight" in (text.stored if counts[compiled.WEIGHTS] else text.required)
+        weights = known or (counts[compiled.WEIGHTS] >= half and not lists)
+        if weights and not known and not _are_binary(counts):
             raise DataError(
                 f"{text.files[0].location}: its lines begin as 3:0.5 does, which is ambiguous. If "
                 "that is label:weight, use --input-option weights=yes. If it is a feature, and "
@@ -204,8 +214,8 @@ def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:
         labels=options.weights is not False or lists or starting_with_features <= half,
         lists=lists,
         weights=weights,
-        qids=counts[compiled.QIDS] > 0 or "qid" in before,
-        fields=triples > pairs or (not pairs and "field" in before),
+        qids=counts[compiled.QIDS] > 0 or "qid" in text.required,
+        fields=triples > pairs or (not pairs and "field" in text.required),
         whole_labels=options.label_type == "int64" if options.label_type else whole,
         offset=options.index_offset,
     )
