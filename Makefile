@@ -32,8 +32,8 @@ demo: setup ## Export a generated label/index/value table to out/demo, and verif
 test: setup ## Run the tests (SPARK=3.5 for that Spark)
 	$(RUN) pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-test-s3: setup .venv-minio/bin/minio ## Test against a real S3 server, and faults of the driver
-	$(RUN) pytest tests/system/test_s3.py tests/system/test_faults.py $(ARGS)
+test-s3: setup .venv-minio/bin/minio ## Test against a real S3 server, faults of the driver, and unchecked kernels
+	$(RUN) pytest tests/system/test_s3.py tests/system/test_faults.py tests/system/test_unchecked_kernels.py $(ARGS)
 
 test-cluster: jars ## Test on a standalone master and two workers, with both engines
 	DIST=dist/test $(MAKE) dist TENSORFLOW=no

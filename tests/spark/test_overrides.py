@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 import pyspark_tfrecords as tfr
 from helpers import ids
-from pyspark_tfrecords.spark import jar, write
+from pyspark_tfrecords.spark import jar, jvm, write
 from pyspark_tfrecords.spark.session import sql_settings
 
 ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -51,14 +51,14 @@ def test_the_tightest_limit_that_is_still_needed_holds(spark, limits):
 
 
 def test_overlapping_jar_writes_both_ignore_the_cluster_codec_and_restore_it(spark):
-    conf, frame = spark.sparkContext._jsc.hadoopConfiguration(), spark.range(1)
-    conf.set(jar._COMPRESS, "true")
+    conf, (name,) = spark.sparkContext._jsc.hadoopConfiguration(), jar._NO_DEFAULT_CODEC
+    conf.set(name, "true")
     try:
-        first = jar._codec(frame, "none")
+        first = jvm.overriding_hadoop(spark, jar._NO_DEFAULT_CODEC)
         first.__enter__()
-        with jar._codec(frame, "none"):
+        with jvm.overriding_hadoop(spark, jar._NO_DEFAULT_CODEC):
             first.__exit__(None, None, None)
-            assert conf.get(jar._COMPRESS) == "false"
-        assert conf.get(jar._COMPRESS) == "true"
+            assert conf.get(name) == "false"
+        assert conf.get(name) == "true"
     finally:
-        conf.set(jar._COMPRESS, "false")
+        conf.set(name, "false")

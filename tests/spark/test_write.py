@@ -93,21 +93,6 @@ def test_num_shards_repartitions(spark, out):
     assert ids(out) == list(range(1000))
 
 
-def test_a_cluster_wide_snappy_setting_is_ignored(spark, out):
-    conf, prefix = (
-        spark.sparkContext._jsc.hadoopConfiguration(),
-        "mapreduce.output.fileoutputformat",
-    )
-    conf.set(f"{prefix}.compress", "true")
-    conf.set(f"{prefix}.compress.codec", "org.apache.hadoop.io.compress.SnappyCodec")
-    try:
-        tfr.write(spark.range(3).coalesce(1), out)
-    finally:
-        conf.set(f"{prefix}.compress", "false")
-        conf.unset(f"{prefix}.compress.codec")
-    assert shards(out)[0].read_bytes()[:2] == b"\x1f\x8b"
-
-
 def test_sql_settings_are_restored_even_after_a_failure(spark, out):
     before = sorted(spark.sql("SET").collect())
     with pytest.raises(tfr.DataError):

@@ -5,7 +5,7 @@ from pyspark.ml.linalg import Vectors
 
 import pyspark_tfrecords as tfr
 from helpers import GZIP, examples, ids, names, read_rows, sequence_examples, shards
-from pyspark_tfrecords.spark.connectors import find_connector
+from pyspark_tfrecords.spark.jvm import CONNECTORS, find_connector
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_null_element_is_refused_and_the_old_data_stays(cluster, out):
 
 
 @pytest.mark.parametrize("compression", ["gzip", "zlib", "none"])
-def test_the_codec_is_pinned_against_the_clusters(cluster, out, compression):
+def test_a_cluster_wide_snappy_setting_is_ignored(cluster, out, compression):
     conf, name = (
         cluster.sparkContext._jsc.hadoopConfiguration(),
         "mapreduce.output.fileoutputformat.compress",
@@ -76,7 +76,7 @@ def test_the_codec_is_pinned_against_the_clusters(cluster, out, compression):
 
 
 def test_each_reads_the_others_files(cluster, tmp_path, cli):
-    source = find_connector(cluster).source
+    source = CONNECTORS[find_connector(cluster)]
     frame = cluster.range(9).selectExpr(
         "id", "array(id, -1) index", "array(0.5F, 1F) value", "'é' s"
     )

@@ -26,7 +26,7 @@ class DefaultSource(DataSource):
         return self._open(schema)
 
     def _open(self, schema: StructType | None) -> "Reader":
-        """Once, so that the schema and the rows come from the same manifest."""
+        """Open the dataset, only once, so that the schema and the rows come from one manifest."""
         from pyspark_tfrecords.datasource.reader import Reader
 
         self._reader = self._reader or Reader(dict(self.options), schema)

@@ -23,9 +23,8 @@ _PARTITION_BYTES = 128 << 20  # a data source is not told how many tasks can run
 
 class Reader(DataSourceReader):
     def __init__(self, given: dict[str, str], schema: StructType | None) -> None:
-        paths = json.loads(given.pop("paths", "[]")) + [
-            given.pop(k) for k in ("path",) if k in given
-        ]
+        paths = json.loads(given.pop("paths", "[]"))
+        paths += [given.pop("path")] if "path" in given else []
         if not paths:
             raise UsageError("there is no path. Call .load(path).")
         given.pop("codec", None)  # the connectors take it; we see the compression in the bytes

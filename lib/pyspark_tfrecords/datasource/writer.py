@@ -67,18 +67,17 @@ class Writer(DataSourceArrowWriter):
         if self._run:
             job, plan = self._run
             with job.cleaning_up():
-                job.finish(
-                    plan, unwrap([message.result for message in messages]), None
-                ).acknowledge()
+                reports = unwrap([message.result for message in messages])
+                job.finish(plan, reports, None).acknowledge()
 
     def abort(self, messages: list[Any]) -> None:
-        """If every task has reported, it is `commit` that failed, and it has cleared up."""
+        """Clear up after a failed task. If every task has reported, `commit` has done so."""
         if self._run and not all(messages):
             self._run[0].output.abandon()
 
 
 def _options(given: dict[str, str], overwrite: bool) -> WriteOptions:
-    """Spark passes option names in lower case."""
+    """Parse the writer's options, and the connectors'. Spark passes names in lower case."""
     if "mode" in given:
         raise UsageError('mode is not an option here. Call .mode("overwrite") or .mode("append").')
     if given.pop("writelocality", "distributed").lower() != "distributed":

@@ -8,7 +8,7 @@ from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.export.job import run_export
 from pyspark_tfrecords.export.outputs.placement import check_apart
 from pyspark_tfrecords.export.routes import frame_rows, open_rows
-from pyspark_tfrecords.export.rows import Rows, SourceRows
+from pyspark_tfrecords.export.rows import SourceRows
 from pyspark_tfrecords.export.summary import Outcome
 from pyspark_tfrecords.inputs.memory import memory_source
 from pyspark_tfrecords.options.inputs import InputOptions
@@ -36,7 +36,6 @@ def export_files(
 def export_data(data: Any, output: PathLike, options: WriteOptions) -> Outcome:
     is_frame = hasattr(type(data), "mapInArrow")
     cluster = Cluster(data.sparkSession if is_frame else None)
-    rows: Rows
     if is_frame:
         from pyspark_tfrecords.spark.read.lineage import input_roots
 

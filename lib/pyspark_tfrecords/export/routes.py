@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pyspark_tfrecords.errors import DataError, UsageError
-from pyspark_tfrecords.export.rows import Rows, SourceRows
+from pyspark_tfrecords.export.rows import FrameRows, Rows, SourceRows
 from pyspark_tfrecords.inputs.discovery.files import (
     TEXT_FORMATS,
     InputFiles,
@@ -25,15 +25,12 @@ from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.spark.cluster import Cluster
-from pyspark_tfrecords.spark.packages import naming_missing_packages
+from pyspark_tfrecords.spark.failures import naming_missing_packages
 from pyspark_tfrecords.storage.listing import is_hidden
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from pyspark_tfrecords.spark.write import FrameRows
-
-    AnyRows = FrameRows | SourceRows
 
 _NAMES_ITS_COLUMNS = re.compile(
     r"\s*select\b(?!.*(\*|\|>|\b(table|natural|pivot|unpivot)\b)).*", re.I | re.S
@@ -48,7 +45,7 @@ def open_rows(
     cluster: Cluster,
     stored: Sequence[Column],
 ) -> Rows:
-    """`stored` are the columns of the dataset that is being appended to."""
+    """Open the command's input. `stored` are the columns of the dataset that is appended to."""
     keys = (*writing.partition_by, *writing.split_by)
     selection, unexported = Selection.parse(options.select).including(keys)
     _check_usage(paths, options)
@@ -98,13 +95,13 @@ class _Query:
         writing = self.writing
         return bool(self.where or self.options.sql or writing.shuffle or writing.engine == "jar")
 
-    def of_catalog(self) -> "AnyRows":
+    def of_catalog(self) -> Rows:
         if not self.options.table:
             return self._apply(None, InputSummary("query", "spark"))
         reader = self.cluster.spark.read.options(**self.options.input_option or {})
         return self._apply(reader.table(self.options.table), InputSummary("table", "spark"))
 
-    def of_text(self, found: InputFiles, stored: Sequence[Column]) -> "AnyRows":
+    def of_text(self, found: InputFiles, stored: Sequence[Column]) -> Rows:
         if self.writing.reader == "spark":
             raise UsageError(
                 f"--reader spark does not apply to {found.format} input. Leave it out."
@@ -116,13 +113,13 @@ class _Query:
         source = text_files_source(found, self.options, stored, add_missing, runner, wanted)
         return self._direct(source, found) or self._fed_to_spark([source], found)
 
-    def of_columnar(self, found: InputFiles) -> "AnyRows":
+    def of_columnar(self, found: InputFiles) -> Rows:
         self.options.for_reader(Options, found.format)
         found, settings = spark_reader_settings(found, self.options, self.cluster.locate)
         if self.where and not self.options.sql and found.format in ("parquet", "orc"):
             from pyspark.errors import AnalysisException
 
-            from pyspark_tfrecords.spark.read.pruning import prune
+            from pyspark_tfrecords.spark.read.query import prune
 
             if pruned := prune(found, self.where, self.cluster.spark):
                 # The query may name a column that only other partitions have.
@@ -130,7 +127,7 @@ class _Query:
                     return replace(self, where=pruned[1])._of_files(pruned[0], settings)
         return self._of_files(found, settings)
 
-    def _of_files(self, found: InputFiles, settings: dict[str, str]) -> "AnyRows":
+    def _of_files(self, found: InputFiles, settings: dict[str, str]) -> Rows:
         found.check_present()
         if found.format == "parquet" and (settings or self._must_use_sparks_reader(found)):
             _check_spark_can_read(found)
@@ -148,8 +145,8 @@ class _Query:
 
         return found.roots[0].prefix.startswith(_NEED_LIBHDFS) or has_reading_settings(self.cluster)
 
-    def _of_parquet(self, found: InputFiles) -> "AnyRows | None":
-        """None if Spark's reader should read the files."""
+    def _of_parquet(self, found: InputFiles) -> Rows | None:
+        """Read Parquet files with our reader; None if Spark's should read them."""
         files = found.locations
         if not self._needs_spark:
             source = parquet_source(files, self.selection, own_columns_first(found).folders)
@@ -178,21 +175,23 @@ class _Query:
         runner = self.cluster.runner()
         return SourceRows(project(source, picks), runner, notes=source.notes, input=read)
 
-    def _fed_to_spark(self, sources: Sequence[Source], found: InputFiles) -> "AnyRows":
+    def _fed_to_spark(self, sources: Sequence[Source], found: InputFiles) -> Rows:
         from pyspark_tfrecords.spark.read.frames import source_frame
 
         fed = [source_frame(source, self.cluster, self.writing.max_bad_rows) for source in sources]
         frame = functools.reduce(lambda a, b: a.unionByName(b, True), (frame for frame, _ in fed))
         rows = self._apply(frame, _summary(found, sources[0], "spark"))
-        if isinstance(rows, SourceRows):
+        if not isinstance(rows, FrameRows):
             return rows
         return replace(rows, notes=sources[0].notes, rejected=[r for _, bad in fed for r in bad])
 
-    def _apply(self, frame: "DataFrame | None", read: InputSummary) -> "AnyRows":
-        from pyspark_tfrecords.spark.read.query import apply_query, run_sql
+    def _apply(self, frame: "DataFrame | None", read: InputSummary) -> Rows:
+        from pyspark_tfrecords.spark.read.query import apply_query
 
         if self.options.sql or frame is None:
-            frame = run_sql(self.cluster.spark, self.options.sql or "", frame)
+            if frame is not None:
+                frame.createOrReplaceTempView("input")
+            frame = self.cluster.spark.sql(self.options.sql or "")
         frame = apply_query(frame, self.selection, self.where)
         rows = frame_rows(frame, self.writing, self.cluster)
         return rows if isinstance(rows, SourceRows) else replace(rows, input=read)
@@ -215,20 +214,18 @@ def _check_spark_can_read(found: InputFiles) -> None:
     )
 
 
-def frame_rows(frame: "DataFrame", options: WriteOptions, cluster: Cluster) -> "AnyRows":
-    from pyspark_tfrecords.spark.jar import JarRows
+def frame_rows(frame: "DataFrame", options: WriteOptions, cluster: Cluster) -> Rows:
+    """Open a DataFrame's rows, past Spark if it only scans Parquet files."""
     from pyspark_tfrecords.spark.read.parquet_scan import scanned_source
-    from pyspark_tfrecords.spark.write import FrameRows, input_files
+    from pyspark_tfrecords.spark.write import input_files
 
     if frame.isStreaming:
         raise UsageError("cannot write a streaming DataFrame. Write it from foreachBatch.")
     # A DataFrame keeps the plan that it first made, with the partitions that there were then.
     frame = frame.select("*")
     files = input_files(frame, cluster)
-    if options.engine == "jar":
-        return JarRows(frame, files)
-    may_be_direct = options.reader == "auto" and not options.shuffle
+    may_be_direct = options.engine == "native" and options.reader == "auto" and not options.shuffle
     if may_be_direct and (scan := scanned_source(frame, files, cluster)):
         read = InputSummary("parquet", "direct", scan[1])
-        return SourceRows(scan[0], cluster.runner(), files, input=read)
-    return FrameRows(frame, files)
+        return SourceRows(scan[0], cluster.runner(), locations=files, input=read)
+    return FrameRows(frame, locations=files, input=InputSummary("dataframe", "spark"))

@@ -1,49 +1,44 @@
-"""What an export is handed: rows, and a way to run the plan's tasks over them."""
+"""The rows that an export is handed, and how its plan is run over them."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from pyspark_tfrecords.inputs.source import InputSummary, Part, Source
 from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.schema.spark_types import columns_from_spark
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner
 from pyspark_tfrecords.write.plan import Plan, TaskReport
+from pyspark_tfrecords.write.rejects import Reject
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 
-class Rows(Protocol):
+@dataclass(frozen=True, kw_only=True)
+class Rows(ABC):
+    input: InputSummary = InputSummary("memory", "direct")
+    locations: Sequence[Location] = ()  # where the rows are stored, as far as that is known
+    notes: Sequence[str] = ()  # what the user should know of how they were read
+    unexported: Sequence[str] = ()  # columns that are there only to route rows by
+
     @property
+    @abstractmethod
     def columns(self) -> tuple[Column, ...]: ...
 
-    @property
-    def locations(self) -> Sequence[Location]:
-        """Where the rows are stored, as far as that is known."""
-
-    @property
-    def notes(self) -> Sequence[str]:
-        """What the user should know of how the rows were read."""
-
-    @property
-    def unexported(self) -> Sequence[str]:
-        """Columns that are there only to route rows by."""
-
-    @property
-    def input(self) -> InputSummary: ...
-
+    @abstractmethod
     def write(self, plan: Plan) -> list[TaskReport]: ...
 
 
 @dataclass(frozen=True)
-class SourceRows:
+class SourceRows(Rows):
     """Rows that each task reads by itself."""
 
     source: Source
     runner: Runner
-    locations: Sequence[Location] = ()
-    unexported: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    input: InputSummary = InputSummary("memory", "direct")
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -59,6 +54,25 @@ class SourceRows:
         ways, extra = divmod(shards or len(parts), max(len(parts), 1))
         tasks = [(task, part, ways + (task < extra)) for task, part in enumerate(parts)]
         return self.runner.map(functools.partial(_write_part, plan), tasks)
+
+
+@dataclass(frozen=True)
+class FrameRows(Rows):
+    """Rows that Spark hands to the tasks, or to a connector."""
+
+    frame: "DataFrame"
+    rejected: Sequence[Reject] = ()  # before the rows became a DataFrame
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return columns_from_spark(self.frame.schema.jsonValue())
+
+    def write(self, plan: Plan) -> list[TaskReport]:
+        from pyspark_tfrecords.spark.jar import write_with_connector
+        from pyspark_tfrecords.spark.write import write_frame
+
+        write = write_with_connector if plan.options.engine == "jar" else write_frame
+        return [TaskReport(-1, [], list(self.rejected)), *write(self.frame, plan)]
 
 
 def _write_part(plan: Plan, task: tuple[int, Part, int]) -> TaskReport:

@@ -3,17 +3,18 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from pyspark_tfrecords.errors import InfrastructureError
+from pyspark_tfrecords.errors import InfrastructureError, UsageError
 from pyspark_tfrecords.resources import embedded_spark_size, usable_threads
-from pyspark_tfrecords.spark.session import context_of
-from pyspark_tfrecords.storage.filesystem import PathLike, locate
+from pyspark_tfrecords.spark import jvm
+from pyspark_tfrecords.storage.filesystem import PathLike, Settings, locate
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner, Threads, progress
 
+# For a Spark that we start. ORC's timestamps and legacy calendars follow the JVM's own zone.
 _UTC = {
     "spark.sql.session.timeZone": "UTC",
     "spark.driver.defaultJavaOptions": "-Duser.timezone=UTC",
@@ -33,7 +34,7 @@ class Cluster:
 
     def __init__(self, spark: "SparkSession | None" = None) -> None:
         self._spark = spark
-        self._given = spark is not None
+        self.is_embedded = spark is None
         self._master: str | None = None
         self._verbose = self._started = False
 
@@ -42,7 +43,7 @@ class Cluster:
     def for_command(cls, master: str | None, verbose: bool) -> Iterator["Cluster"]:
         cluster = cls(_running_session())
         cluster._master, cluster._verbose = master, verbose
-        cluster._given |= bool(master) or is_submitted()
+        cluster.is_embedded &= not (master or is_submitted())
         try:
             yield cluster
         finally:
@@ -58,8 +59,8 @@ class Cluster:
         return self._spark
 
     def runner(self) -> Runner:
-        """Runs tasks that need no JVM themselves."""
-        if not self._given:
+        """The runner for tasks that need no JVM themselves: the caller's Spark, else threads."""
+        if self.is_embedded:
             # Once started, Spark and its workers hold memory that threads would have had.
             return Threads(
                 lambda: embedded_spark_size().cores if self._started else usable_threads()
@@ -69,50 +70,26 @@ class Cluster:
         return SparkRunner(self.spark)
 
     def verifier(self) -> Runner:
-        """On one machine, threads share one TensorFlow where each worker would load its own."""
+        """The runner for verification: on one machine threads, which share one TensorFlow."""
         runner = self.runner()
-        if self._given and self.is_local:
+        if not self.is_embedded and jvm.is_local(self.spark):
             return Threads(min(runner.slots, usable_threads()))
         return runner
 
-    @property
-    def is_embedded(self) -> bool:
-        return not self._given
-
-    @property
-    def is_local(self) -> bool:
-        context = context_of(self.spark)
-        return context is not None and context.master.partition("[")[0] == "local"
-
     @cached_property
-    def _hadoop(self) -> Any:
-        return self.spark._jsparkSession.sessionState().newHadoopConf()
-
-    def setting(self, name: str) -> str | None:
-        """One of Hadoop's."""
-        if not self._given:
-            return None
-        if context_of(self.spark) is None:
-            conf = self.spark.conf
-            return conf.get(name, None) or conf.get(f"spark.hadoop.{name}", None)
-        if name.endswith(("key", "token")):  # these may be in a credential store
-            secret = self._hadoop.getPassword(name)
-            return None if secret is None else "".join(secret)
-        return cast(str | None, self._hadoop.get(name))
+    def hadoop_settings(self) -> Settings:
+        return (lambda _: None) if self.is_embedded else jvm.hadoop_settings(self.spark)
 
     def locate(self, path: PathLike) -> Location:
-        """With Spark's storage settings: its default filesystem, and its access to S3."""
-        return locate(path, self.setting)
+        """Resolve a path as Spark would, with its default filesystem and its access to S3."""
+        return locate(path, self.hadoop_settings)
 
     def unused_connector(self) -> list[str]:
         """A note for the summary, if Spark is running with a connector jar."""
-        if self._spark is None:
-            return []
-        from pyspark_tfrecords.spark.connectors import find_connector
-
-        if not (found := find_connector(self._spark)):
-            return []
-        return [f"{found.name} is on the classpath, unused; --engine jar would use it"]
+        with suppress(UsageError):  # the session would not allow the jar engine
+            if self._spark is not None and (found := jvm.find_connector(self._spark)):
+                return [f"{found} is on the classpath, unused; --engine jar would use it"]
+        return []
 
 
 def _running_session() -> "SparkSession | None":

@@ -1,4 +1,4 @@
-"""Getting errors from executors to the user without Java's stack traces."""
+"""Turning the failures of Spark and its tasks into our errors, without Java's stack traces."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,10 +31,18 @@ _REMEDIES = {
         "The data is encrypted. Select only columns that are not, or give Spark the keys."
     ),
 }
+_MISSING_PACKAGE = re.compile(
+    r"Failed to find (?:the )?data source: (\w+)|"
+    r'(?:ClassNotFoundException: Class \S*\.|No FileSystem for scheme:? "?)(\w+)'
+)
+_DELTA_SETTINGS = (
+    " --conf spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension"
+    " --conf spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog"
+)
 
 
 def attempt(task: Callable[[T], R], item: T) -> R | Exception:
-    """Bad data comes back as a value: raised, Spark would retry it and log a Java stack trace."""
+    """Run a task, and return an error that a retry cannot cure. Raised, Spark would retry it."""
     try:
         return task(item)
     except (DataError, UsageError, CancelledError) as error:
@@ -42,6 +50,7 @@ def attempt(task: Callable[[T], R], item: T) -> R | Exception:
 
 
 def unwrap(results: Sequence[R | Exception]) -> list[R]:
+    """The results of `attempt`; raises the first error among them."""
     failures = [result for result in results if isinstance(result, Exception)]
     for failure in failures:
         if not isinstance(failure, CancelledError):
@@ -81,3 +90,33 @@ def explain(error: BaseException) -> TFRecordsError | None:
     if is_data or names & {"ArithmeticException", "NumberFormatException", "DateTimeException"}:
         return DataError(headline)
     return InfrastructureError(f"Spark failed: {headline}")
+
+
+@contextmanager
+def naming_missing_packages() -> Iterator[None]:
+    """Name the Spark package that an input lacks, as a DataError: a retry cannot supply it."""
+    try:
+        yield
+    except Exception as error:
+        if not (found := _MISSING_PACKAGE.search(str(error))):
+            raise
+        name = found[1] or found[2]
+        flags = f"--packages {_package(name)}{_DELTA_SETTINGS if name == 'delta' else ''}"
+        version = " VERSION is the one made for your Spark." if "VERSION" in flags else ""
+        raise DataError(
+            f'Spark has no reader for {name}. Set PYSPARK_SUBMIT_ARGS="{flags} pyspark-shell", or '
+            f"give those flags to spark-submit.{version}"
+        ) from None
+
+
+def _package(name: str) -> str:
+    from pyspark import __version__ as version
+
+    scala, series = "2.12" if version < "4" else "2.13", ".".join(version.split(".")[:2])
+    return {
+        "avro": f"org.apache.spark:spark-avro_{scala}:{version}",
+        "delta": f"io.delta:delta-spark_{scala}:VERSION",
+        "hudi": f"org.apache.hudi:hudi-spark{series}-bundle_{scala}:VERSION",
+        "iceberg": f"org.apache.iceberg:iceberg-spark-runtime-{series}_{scala}:VERSION",
+        "S3AFileSystem": "org.apache.hadoop:hadoop-aws:VERSION",
+    }.get(name, "GROUP:NAME:VERSION")

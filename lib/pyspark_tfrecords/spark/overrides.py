@@ -18,7 +18,7 @@ _overridden: dict[tuple[Hashable, str], _Setting] = {}
 
 
 @contextmanager
-def overriding(owner: Hashable, conf: Any, settings: Mapping[str, object]) -> Iterator[None]:
+def overriding(owner: Hashable, conf: Any, settings: Mapping[str, Any]) -> Iterator[None]:
     """Apply `settings` to `conf`, the configuration of `owner`, until the block ends.
 
     Where blocks overlap, the least value that any asks for holds, which for a limit suits them all.
@@ -26,25 +26,22 @@ def overriding(owner: Hashable, conf: Any, settings: Mapping[str, object]) -> It
     """
     with ExitStack() as stack:
         for name, value in settings.items():
-            stack.enter_context(_requesting(owner, conf, name, value))
+            with _lock:
+                setting = _overridden.get((owner, name)) or _Setting(conf.get(name, None))
+                conf.set(name, str(min([*setting.requested, value])))
+                setting.requested.append(value)
+                _overridden[owner, name] = setting
+            stack.callback(_withdraw, owner, conf, name, value)
         yield
 
 
-@contextmanager
-def _requesting(owner: Hashable, conf: Any, name: str, value: Any) -> Iterator[None]:
+def _withdraw(owner: Hashable, conf: Any, name: str, value: Any) -> None:
     with _lock:
-        setting = _overridden.get((owner, name)) or _Setting(conf.get(name, None))
-        conf.set(name, str(min([*setting.requested, value])))
-        setting.requested.append(value)
-        _overridden[owner, name] = setting
-    try:
-        yield
-    finally:
-        with _lock:
-            setting.requested.remove(value)
-            if not setting.requested:
-                del _overridden[owner, name]
-            if (now := min(setting.requested, default=setting.original)) is None:
-                conf.unset(name)
-            else:
-                conf.set(name, str(now))
+        setting = _overridden[owner, name]
+        setting.requested.remove(value)
+        if not setting.requested:
+            del _overridden[owner, name]
+        if (now := min(setting.requested, default=setting.original)) is None:
+            conf.unset(name)
+        else:
+            conf.set(name, str(now))

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
 
+from pyspark_tfrecords.errors import InfrastructureError, abridge
+from pyspark_tfrecords.spark import jvm
 from pyspark_tfrecords.spark.failures import attempt, our_errors, unwrap
-from pyspark_tfrecords.spark.probe import probe
-from pyspark_tfrecords.spark.session import context_of, sql_settings
+from pyspark_tfrecords.spark.session import sql_settings
 from pyspark_tfrecords.tasks import SILENT, progress
 
 T = TypeVar("T")
@@ -30,23 +32,45 @@ class SparkRunner:
 
     @functools.cached_property
     def slots(self) -> int:
-        if (context := context_of(self._spark)) is None:
-            return _UNKNOWN_SLOTS
-        # Executors that were asked for may not have registered yet.
-        conf = context.getConf()
-        asked = int(conf.get("spark.executor.instances", "0"))
-        cores = int(conf.get("spark.executor.cores", "1"))
-        return max(int(context.defaultParallelism), asked * cores)
+        return jvm.task_slots(self._spark) or _UNKNOWN_SLOTS
 
     def probe(self, check: Callable[[], None]) -> None:
+        """Run `check` in every slot, to find unfit executors before any heavy work."""
         progress.get().stage("probe executors")
-        probe(numbered(self._spark, self.slots), check)
+        run = sql.udf(_probe_task(pickle.dumps(check)), "string", useArrow=False)
+        results = numbered(self._spark, self.slots).select(run("id")).collect()
+        if failures := dict.fromkeys(row[0] for row in results if row[0]):
+            raise InfrastructureError(f"executors are not ready. {abridge(failures, 3)}")
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if not items:
             return []
         run = functools.partial(_run_item, task, items)
         return [result for _, result in sorted(run_on(numbered(self._spark, len(items)), run))]
+
+
+def _probe_task(payload: bytes) -> Callable[[int], str | None]:
+    # This travels as code and uses the standard library alone, since ours may be missing there.
+    def run(_: int) -> str | None:
+        import socket
+        import sys
+        import time
+
+        time.sleep(0.2)  # so that one quick executor does not take every task
+        try:
+            import pandas  # noqa: F401 - mapInArrow needs it
+
+            pickle.loads(payload)()
+        except ImportError as error:
+            return (
+                f"{socket.gethostname()}: {sys.executable} cannot import {error.name}. Install "
+                "pyspark-tfrecords there, or ship it with --archives (see `make dist`)."
+            )
+        except Exception as error:
+            return f"{socket.gethostname()}: {error}"
+        return None
+
+    return run
 
 
 def numbered(spark: SparkSession, count: int) -> DataFrame:
@@ -74,35 +98,26 @@ def run_on(frame: DataFrame, task: Callable[[Batches], R]) -> list[R]:
 
 @functools.cache
 def freeze_gc() -> None:
-    """Call after a task. Spark collects all garbage after each one, which takes longer than a
-    small task once Numba is loaded, so what has lived until now is left out of that."""
+    """Exempt the objects that are alive now from garbage collection. Call it after a task: Spark
+    collects after each one, which takes longer than a small task once Numba is loaded."""
     gc.collect()
     gc.freeze()
 
 
 @contextmanager
 def running_job(spark: SparkSession) -> Iterator[None]:
-    """Around a Spark job: check Parquet's page checksums, show progress, and restore our errors."""
-    with our_errors(), sql_settings(spark, _PAGE_CHECKSUMS), _watching(spark):
-        yield
-
-
-@contextmanager
-def _watching(spark: SparkSession) -> Iterator[None]:
-    """Pass Spark's count of finished tasks on to whoever shows progress."""
-    listener, context, stop = progress.get(), context_of(spark), threading.Event()
-    if listener is SILENT or context is None:
-        yield
-        return
+    """Check Parquet's page checksums, show progress and restore our errors, around a Spark job."""
+    listener, stop = progress.get(), threading.Event()
 
     def watch() -> None:
-        tracker = context.statusTracker()
         while not stop.wait(0.5):
-            if stages := list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))):
-                listener.tasks(stages[-1].numCompletedTasks, stages[-1].numTasks)
+            if counts := jvm.stage_progress(spark):
+                listener.tasks(*counts)
 
-    threading.Thread(target=watch, daemon=True).start()
+    if listener is not SILENT:
+        threading.Thread(target=watch, daemon=True).start()
     try:
-        yield
+        with our_errors(), sql_settings(spark, _PAGE_CHECKSUMS):
+            yield
     finally:
         stop.set()

@@ -4,23 +4,21 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from urllib.parse import unquote
 
 from pyspark import TaskContext
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as sql
 
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.inputs.source import InputSummary
 from pyspark_tfrecords.schema.columns import VECTORS, Column
 from pyspark_tfrecords.schema.spark_types import columns_from_spark
+from pyspark_tfrecords.spark import jvm
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.spark.runner import Batches, run_on
-from pyspark_tfrecords.spark.session import context_of, sql_settings
-from pyspark_tfrecords.spark.shuffle import shuffled
+from pyspark_tfrecords.spark.session import sql_settings
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.write.plan import Plan, TaskReport
-from pyspark_tfrecords.write.rejects import Reject
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -28,41 +26,54 @@ _BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
 _UNBOUNDED = ("string", "binary", "array", "map", *VECTORS)
 
 
-@dataclass(frozen=True)
-class FrameRows:
-    frame: DataFrame
-    locations: Sequence[Location]
-    notes: Sequence[str] = ()
-    unexported: Sequence[str] = ()
-    rejected: Sequence[Reject] = ()  # before the rows became a DataFrame
-    input: InputSummary = InputSummary("dataframe", "spark")
+def frame_columns(frame: DataFrame) -> tuple[Column, ...]:
+    return columns_from_spark(frame.schema.jsonValue())
 
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        return columns_from_spark(self.frame.schema.jsonValue())
 
-    def write(self, plan: Plan) -> list[TaskReport]:
-        with self.prepared(plan) as frame:
-            reports = run_on(frame, functools.partial(write_partition, plan, self.frame.columns))
-        return [TaskReport(-1, [], list(self.rejected)), *reports]
+def write_frame(frame: DataFrame, plan: Plan) -> list[TaskReport]:
+    with prepared(frame, plan) as final:
+        return run_on(final, functools.partial(write_partition, plan, frame.columns))
 
-    @contextmanager
-    def prepared(self, plan: Plan) -> Iterator[DataFrame]:
-        """The frame in its final partitions, with Spark set to hand it over in modest batches."""
-        # By position: Spark reads dots in a name as fields, and names that differ in case as one.
-        frame = self.frame.toDF(*(f"c{position}" for position in range(len(self.frame.columns))))
-        if plan.options.shuffle:
-            frame = shuffled(frame, self.columns, plan.options.seed, plan.options.num_shards)
-        elif plan.options.num_shards:
-            frame = frame.repartition(plan.options.num_shards)
-        with sql_settings(frame.sparkSession, batch_limits(self.frame)):
-            yield frame
+
+@contextmanager
+def prepared(frame: DataFrame, plan: Plan) -> Iterator[DataFrame]:
+    """The frame in its final partitions, with Spark set to hand it over in modest batches."""
+    # By position: Spark reads dots in a name as fields, and names that differ in case as one.
+    final = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
+    if plan.options.shuffle:
+        final = _shuffled(final, frame_columns(frame), plan.options.seed, plan.options.num_shards)
+    elif plan.options.num_shards:
+        final = final.repartition(plan.options.num_shards)
+    with sql_settings(frame.sparkSession, batch_limits(frame)):
+        yield final
+
+
+def _shuffled(
+    frame: DataFrame, columns: Sequence[Column], seed: int, parts: int | None
+) -> DataFrame:
+    """Order by a hash of the seed, the row, and which of its identical copies it is.
+
+    With `rand()`, a retried task could deal its rows differently, losing some and doubling others.
+    Without the copy's number, identical rows would end up side by side.
+    """
+    cells = [
+        # Spark can neither hash nor order maps.
+        sql.to_json(sql.struct(name))
+        if any(p.type == "map" for p in column.walk())
+        else sql.col(name)
+        for name, column in zip(frame.columns, columns, strict=True)
+    ]
+    hashed = frame.withColumn("_hash", sql.xxhash64(sql.lit(seed), *cells))
+    copy = sql.row_number().over(Window.partitionBy("_hash").orderBy(*cells))
+    keyed = hashed.withColumn("_key", sql.xxhash64("_hash", copy))
+    dealt = keyed.repartition(parts, "_key") if parts else keyed.repartition("_key")
+    return dealt.sortWithinPartitions("_key").drop("_hash", "_key")
 
 
 def batch_limits(frame: DataFrame) -> dict[str, int]:
     """Settings under which Spark hands this frame to Python in modest batches."""
-    spark, columns = frame.sparkSession, columns_from_spark(frame.schema.jsonValue())
-    parts = [part for column in columns for part in column.walk()]
+    spark = frame.sparkSession
+    parts = [part for column in frame_columns(frame) for part in column.walk()]
     current = int(spark.conf.get(_BATCH_ROWS) or 0)
     if not any(part.type in _UNBOUNDED for part in parts):
         rows = max(_BATCH_BYTES // (8 * len(parts)), 1)
@@ -91,14 +102,6 @@ def input_files(frame: DataFrame, cluster: Cluster) -> list[Location]:
         except (UsageError, OSError):
             return None
 
-    parts = (re.fullmatch(r"(\w+:(?://[^/]*)?/)(.*)", url, re.S) for url in _input_urls(frame))
+    parts = (re.fullmatch(r"(\w+:(?://[^/]*)?/)(.*)", url, re.S) for url in jvm.input_urls(frame))
     files = (root / unquote(part[2]) for part in parts if part and (root := top(part[1])))
     return sorted(files, key=str)
-
-
-def _input_urls(frame: DataFrame) -> list[str]:
-    if (context := context_of(frame.sparkSession)) is None:
-        return frame.inputFiles()
-    # `inputFiles` would take two calls to the JVM for each file.
-    urls = context._jvm.scala.Predef.genericWrapArray(frame._jdf.inputFiles())
-    return str(urls.mkString("\n")).split("\n")

@@ -1,5 +1,7 @@
 """A DataFrame that only scans Parquet is read by our tasks, and gives the records Spark would."""
 
+from contextlib import nullcontext
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -9,6 +11,7 @@ from helpers import examples, ids, manifest
 from pyspark_tfrecords.export.routes import frame_rows
 from pyspark_tfrecords.export.rows import SourceRows
 from pyspark_tfrecords.options.output import WriteOptions
+from pyspark_tfrecords.spark import jvm
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.spark.read import parquet_scan as scan
 from pyspark_tfrecords.spark.session import sql_settings
@@ -31,8 +34,7 @@ def days(spark, tmp_path_factory):
 def reader_of(spark, tmp_path, monkeypatch):
     """Says who reads a frame. If the tasks do, it checks them against Spark's reader."""
     # A guard must not be stood in for by a call to the JVM that happens to fail.
-    for name in ("Py4JError", "PySparkException"):
-        monkeypatch.setattr(scan, name, FloatingPointError)
+    monkeypatch.setattr(jvm, "suppress", lambda *_: nullcontext())
 
     def compare(frame):
         ours, theirs = tmp_path / "ours", tmp_path / "theirs"

@@ -51,8 +51,7 @@ def _batches(part: Part, schema: pa.Schema, rejects: Rejects) -> Batches:
 
 
 def frame_of(spark: SparkSession, source: Source, bad_rows: int = 0) -> DataFrame:
-    parts = source.parts_for(SparkRunner(spark).slots)
-    columns = source.columns
+    parts, columns = source.parts_for(SparkRunner(spark).slots), source.columns
 
     def read(batches: Any) -> Batches:
         for number in (number for batch in batches for number in batch[0].to_pylist()):
@@ -62,7 +61,7 @@ def frame_of(spark: SparkSession, source: Source, bad_rows: int = 0) -> DataFram
 
 
 def source_frame(source: Source, cluster: Cluster, bad_rows: int) -> tuple[DataFrame, list[Reject]]:
-    """The frame, and the bad rows that it leaves out.
+    """The source as a DataFrame, and the bad rows that it leaves out.
 
     Tasks in the middle of a query cannot report back, so bad rows take a pass of their own.
     """

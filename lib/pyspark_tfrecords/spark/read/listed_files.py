@@ -28,7 +28,7 @@ _MOST_PATHS_ON_THE_DRIVER = "spark.sql.sources.parallelPartitionDiscovery.thresh
 _NO_PARTITIONS = {"recursivefilelookup": "true"}
 
 
-class _Layout(NamedTuple):
+class _ScanGroup(NamedTuple):
     """What files must have in common for one scan to read them."""
 
     base: Location | None  # the folder above those that Spark takes columns from
@@ -39,7 +39,7 @@ class _Layout(NamedTuple):
 def read_listed(
     found: InputFiles, settings: Mapping[str, str], cluster: Cluster
 ) -> tuple[DataFrame, int | None]:
-    """The rows, and the number of files. `settings` are the reader's, named in lower case."""
+    """Read the files with Spark, and count them. `settings` are the reader's, in lower case."""
     if not found.files:
         return _load(found.format, found.roots, settings, cluster), None
     # Otherwise Spark takes any one file's columns, and drops the others' without a word.
@@ -79,13 +79,13 @@ def _load(
 def _with_folder_columns(
     found: InputFiles, stored: StructType, settings: Mapping[str, str], cluster: Cluster
 ) -> DataFrame:
-    """Where Spark can parse the folders, it does so with our types, and can then prune by them."""
-    layout_of = functools.cache(functools.partial(_layout, found.folders))
-    by_layout = defaultdict(list)
+    """Read the files with their folder columns. Spark parses those it can, to prune by them."""
+    group_of = functools.cache(functools.partial(_scan_group, found.folders))
+    by_group = defaultdict(list)
     for file in found.locations:
-        by_layout[layout_of(file.parent)].append(file)
+        by_group[group_of(file.parent)].append(file)
     fields, frames = spark_schema(found.folders.columns), []
-    for (base, parsed, constants), files in by_layout.items():
+    for (base, parsed, constants), files in by_group.items():
         more = {"basepath": spark_url(base, cluster.spark)} if base else _NO_PARTITIONS
         schema = StructType([*stored, *(fields[name] for name in parsed)])
         frame = _load(found.format, files, {**settings, **more}, cluster, schema)
@@ -96,8 +96,8 @@ def _with_folder_columns(
     return functools.reduce(lambda frame, other: frame.union(other), frames)
 
 
-def _layout(folders: FolderColumns, folder: Location) -> _Layout:
-    """Spark parses the last run of `column=value` names in a path, and no others."""
+def _scan_group(folders: FolderColumns, folder: Location) -> _ScanGroup:
+    """Split a folder's columns into constants and those that Spark parses: its path's last run."""
     values = {c.name: folders.values[folder][c.name].as_py() for c in folders.columns}
     left = {name: None if value is None else str(value) for name, value in values.items()}
     base: Location | None = folder
@@ -111,4 +111,4 @@ def _layout(folders: FolderColumns, folder: Location) -> _Layout:
         del left[name]
         parsed.insert(0, name)
         base = base.parent
-    return _Layout(base if parsed else None, tuple(parsed), tuple(left.items()))
+    return _ScanGroup(base if parsed else None, tuple(parsed), tuple(left.items()))
