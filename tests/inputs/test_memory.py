@@ -113,3 +113,11 @@ def test_a_polars_type_that_arrow_lacks_is_refused_with_a_cast_that_works(out):
     with pytest.raises(tfr.DataError, match="cast Int128 to Int64"):
         tfr.write(frame, out)
     assert tfr.write(frame.cast(pl.Int64), out).rows == 1
+
+
+def test_a_polars_column_of_python_objects_is_refused(out):
+    import polars
+
+    frame = polars.DataFrame([polars.Series("thing", [object()], polars.Object)])
+    with pytest.raises(tfr.DataError, match='"thing" holds Python objects'):
+        tfr.write(frame, out)

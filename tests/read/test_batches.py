@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import zlib
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -186,3 +187,9 @@ def test_reading_options_that_would_have_no_effect_are_refused(cli, out):
     with pytest.raises(tfr.UsageError, match=r"spec of your own replaces .* record_type"):
         tfr.load(out, 1, spec={}, record_type="ByteArray")
     assert cli("diff", out, out, "--exact", "--max-row-change", "0.1").status == 2
+
+
+def test_a_decimal_of_any_precision_comes_back(out):
+    table = pa.table({f"p{p}": pa.array([Decimal("1.50")], pa.decimal256(p, 2)) for p in (50, 76)})
+    tfr.write(table, out)
+    assert read_rows(out) == table.to_pylist()

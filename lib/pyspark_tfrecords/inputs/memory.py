@@ -21,6 +21,11 @@ _TAKEN_BYTES = 16 << 20
 def memory_source(data: Any, shuffle_seed: int | None) -> Source:
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         data = _from_pandas(data)
+    if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
+        for name in (name for name, dtype in data.schema.items() if dtype == polars.Object):
+            raise DataError(
+                f'column "{name}" holds Python objects. Use map_elements() on it.'
+            )
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     if isinstance(data, pa.Table):

@@ -109,7 +109,7 @@ class Stream:
                 self.rows = total // count // options.batch_size * options.batch_size
 
     def read(self, epoch: int, finish: Callable[[Chunk, list[Values]], R]) -> Iterator[R]:
-        """Yield `finish` of each decoded chunk, from threads. All but the last hold whole batches."""
+        """Yield `finish` of each decoded chunk, from threads. Only the last may split a batch."""
         return map_ahead(
             lambda chunk: finish(chunk, chunk.decode(self._decoder)), self._chunks(epoch)
         )

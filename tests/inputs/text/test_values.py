@@ -236,3 +236,33 @@ def test_any_separator_can_be_named(rows_of, separator):
     text = 'a_b\n1_"x_""y"\n_\n2_\n'.replace("_", separator)
     rows = rows_of("a.csv", text, "--separator", separator)
     assert by_bits(rows) == table("a/b", (1, f'x{separator}"y'), (2, None))
+
+
+@pytest.mark.parametrize("separator", ["\t", "\x01"])
+def test_a_list_with_commas_does_not_swallow_the_label_before_it(rows_of, separator):
+    rows = rows_of("a.txt", f"0{separator}0.1,0.8,0.7\n1{separator}0.2,0.3,0.4\n")
+    assert rows[0] == {"_c0": [0], "_c1": [b"0.1,0.8,0.7"]}
+
+
+def test_the_extension_settles_a_list_of_numbers_in_a_cell(rows_of):
+    assert rows_of("a.csv", "1,1|2|3\n2,4|5|6\n")[1] == {"_c0": [2], "_c1": [b"4|5|6"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("a.csv", "0;0.1,0.8,0.7\n1;0.2,0.3,0.4\n", "--separator ';'"),
+        ("a.txt", "0;0.1,0.8,0.7\n1;0.2,0.3,0.4\n", "--separator ';'"),
+        ("a.csv", "Phone Number\n+49 1712345678\n+44 7911123456\n", "--separator none"),
+        ("a.txt", "1 2 3\n4 5 6\n7 8 9\n1 2\n", "--separator none"),
+        ("a.csv", ",name,city\n2027-01-02,Ann,a\n2027-01-03,Bob,b\n", "--header yes"),
+    ],
+)
+def test_a_layout_that_could_be_another_is_refused(error_of, export, name, text, advice):
+    assert advice in error_of(name, text)
+    assert export(name, text, *shlex.split(advice)).status == 0
+
+
+@pytest.mark.parametrize("text", [",name\n0,Ann\n1,Bob\n", '"","name"\n"1","Ann"\n"2","Bob"\n'])
+def test_a_header_with_no_name_above_the_row_numbers_is_no_row(rows_of, text):
+    assert [row["name"] for row in rows_of("a.csv", text)] == [[b"Ann"], [b"Bob"]]

@@ -149,7 +149,7 @@ def _decimals(array: pa.Array, arrow: pa.DataType) -> pa.Array:
     """Floats as decimals, by their shortest digits, and kept in range if rounding left it."""
     if not arrow.scale:
         return array.cast(pa.decimal128(20, 0)).cast(arrow)
-    wide = pa.decimal256(76, max(arrow.scale, 36))
+    wide = pa.decimal256(76, max(arrow.scale, min(36, 76 - arrow.precision + arrow.scale)))
     rounded = pc.round(array.cast(pa.string()).cast(wide, safe=False), arrow.scale)
     most = Decimal(f"{'9' * arrow.precision}e{-arrow.scale}")
     rounded = pc.min_element_wise(rounded, pa.scalar(most, wide), skip_nulls=False)

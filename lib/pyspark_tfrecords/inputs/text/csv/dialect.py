@@ -52,9 +52,8 @@ class _Candidate:
         return self.title_rows == 0
 
     @property
-    def share_of_numbers(self) -> float:
-        cells = [cell for row in self.rows for cell in row.cells]
-        return sum(map(bool, map(_NUMBER.fullmatch, cells))) / len(cells)
+    def has_numbers(self) -> bool:
+        return any(_NUMBER.fullmatch(cell) for row in self.rows for cell in row.cells)
 
 
 def choose_dialect(file: Location, lines: Sequence[str], options: CsvOptions) -> Dialect:
@@ -119,12 +118,16 @@ def _favoured(tied: list[_Candidate], named: str | None) -> list[_Candidate]:
     by_name = [table for table in tied if table.separator == named]
     if by_name and named != ",":  # ".csv" is put on files with any separator
         return by_name
-    for table in (table for table in tied if table.separator != ","):
+    raw = [table for table in tied if table.separator in RAW_TEXT_SEPARATORS]
+    for table in (table for table in tied if table in raw or table.separator == ";"):
         if decimals := sum(map(bool, map(_DECIMAL_COMMA.fullmatch, table.rows[-1].cells))):
-            return [table] if decimals > 1 or table.separator in RAW_TEXT_SEPARATORS else []
-    *_, second, first = sorted(tied, key=lambda table: table.share_of_numbers)
-    by_cells = [first] if first.share_of_numbers > second.share_of_numbers else []
-    return [table for table in tied if table in by_name or table in by_cells]
+            return [table] if decimals > 1 or table in raw else []
+    with_numbers = [table for table in tied if table.has_numbers]
+    if raw:  # these are rare inside a cell, where lists with commas are common
+        return raw + by_name
+    if by_name and all(table.separator != ";" for table in with_numbers):
+        return by_name if by_name[0].has_numbers or not with_numbers else []
+    return [] if by_name else with_numbers
 
 
 def _could_be_one_column(table: _Candidate) -> bool:
@@ -152,7 +155,9 @@ def _spaced_table(file: Location, lines: Sequence[str], options: CsvOptions) -> 
     if is_named_column or formats_of(text[-1]):
         return None
     if 2 * sum(map(all, numbers)) > len(body):
-        if not all(map(_SPACED_THOUSANDS.fullmatch, text)):
+        # Under a name such as .csv, whole numbers may as well be phone numbers or tokens.
+        is_plain = extension_of(file) not in _BY_EXTENSION or any("." in line for line in text)
+        if is_plain and table.regularity >= 0.9 and not all(map(_SPACED_THOUSANDS.fullmatch, text)):
             return table
     elif not (
         table.splits_first_line

@@ -88,6 +88,8 @@ def _header(file: TextFile, rows: Sequence[Row], options: CsvOptions) -> Row | N
         return _header_over_text(rows, width, options)
     over_numbers = [row for row in body[:10] if _names_columns(row, numeric)]
     if not over_numbers:
+        if _is_above_an_index(body):
+            return body[0]
         if not options.header:
             _check_is_data(file, body, numeric)
         return rows[0] if options.header else None
@@ -129,16 +131,25 @@ def _names_columns(row: Row, numeric: set[int]) -> bool:
     return not any(map(is_data, row.cells)) and 2 * sum(map(is_word, cells)) >= len(numeric)
 
 
+def _is_above_an_index(body: Sequence[Row]) -> bool:
+    """Whether the first row is a header as pandas and R write it, with no name for row numbers."""
+    first, *index = (row.cells[0] for row in body)
+    counts = any(index == [str(start + n) for n in range(len(index))] for start in (0, 1))
+    return not first and counts and all(map(is_word, body[0].cells[1:]))
+
+
 def _check_is_data(file: TextFile, body: Sequence[Row], numeric: set[int]) -> None:
     """A first row with numbers in it is data, unless those could be names: 0,1,2 or years."""
     cells = body[0].cells
-    if not any(map(is_data, cells)):
+    unnamed_index = not cells[0] and numeric == {0} and all(map(is_word, cells[1:]))
+    if not (unnamed_index or any(map(is_data, cells))):
         return
     numbers = [int(cell) for cell in cells if re.fullmatch(r"\d{1,4}", cell)]
     counts_up = all(b == a + 1 for a, b in itertools.pairwise(numbers))
     is_range = counts_up and len(numbers) == sum(map(is_data, cells)) and len(numbers) > 1
     looks_named = is_range and (numbers[0] > 1900 or (numbers[0] == 0 and len(numbers) > 2))
-    if looks_named or any(is_word(cells[column]) for column in numeric if column < len(cells)):
+    named = looks_named or unnamed_index
+    if named or any(is_word(cells[column]) for column in numeric if column < len(cells)):
         raise DataError(
             f"{file.location}, line {body[0].line + 1} could be a header or a row of data. "
             "Say which with --header yes or --header no."
