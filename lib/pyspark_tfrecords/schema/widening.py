@@ -25,7 +25,9 @@ class Observed:
     fields: Mapping[str, "Observed"] = field(default_factory=dict)
 
 
-def choose_type(name: str, seen: Observed, stored: Column | None, add_missing: bool) -> Column:
+def choose_type(
+    name: str, seen: Observed, stored: Column | None, add_missing: bool = False
+) -> Column:
     """The type to read a column as: the stored one where that is exact, else the inferred one.
 
     With `add_missing`, a struct also gets the stored fields that were not seen.
@@ -36,8 +38,11 @@ def choose_type(name: str, seen: Observed, stored: Column | None, add_missing: b
         if not seen.has_values or (seen.is_text and as_text):
             return stored.named(name)
         if seen.small_integers and kind in ("int64", "float"):
-            is_parsed_so = seen.is_text and seen.type == "int64" and kind == "float"
-            return stored.named(name) if is_parsed_so else Column(name, _WIDEST[kind])
+            # float16 would round the integers above 2,048.
+            as_stored = seen.is_text and seen.type == "int64" and stored.type != "float16"
+            return (
+                stored.named(name) if as_stored and kind == "float" else Column(name, _WIDEST[kind])
+            )
     is_array = seen.element and stored and stored.type == "array"
     outer = "array" if is_array else seen.type
     before = {c.name: c for c in stored.children} if stored and stored.type == outer else {}

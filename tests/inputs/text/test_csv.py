@@ -1,6 +1,9 @@
 import csv
 import io
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -209,6 +212,12 @@ def test_append_keeps_the_stored_types_where_that_is_exact(rows_of, export):
     rows = rows_of("2.csv", "F,s,v,late\n1,2,[3],4\n", "--mode", "append")
     assert by_bits(rows[1]) == by_bits({"f": [1.0], "s": [b"2"], "v": [3.0], "late": [4]})
     assert export("3.csv", "f,s,v,late\n16777217,x,[],1\n", "--mode", "append").status == 1
+
+
+def test_append_does_not_round_integers_to_a_stored_float16(cli, tmp_path, out, rows_of):
+    pq.write_table(pa.table({"x": np.array([0.5], np.float16)}), tmp_path / "a.parquet")
+    assert cli("export", tmp_path / "a.parquet", out, "--verify", "none").status == 0
+    assert rows_of("a.csv", "x\n2049\n", "--mode", "append")[1] == {"x": [2049.0]}
 
 
 CELLS = st.text(',;"\n\r\\ a1', max_size=40).map(lambda text: f"<{text}>")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pyspark_tfrecords.errors import DataError, UsageError, abridge, suggest
 from pyspark_tfrecords.inputs.discovery.formats import detect_format
-from pyspark_tfrecords.inputs.discovery.walk import in_a_table, list_files, table_format
+from pyspark_tfrecords.inputs.discovery.walk import Listing, in_a_table, table_format
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.text.decoding import open_text
@@ -68,24 +68,24 @@ def find_input(paths: Sequence[Location], options: InputOptions) -> InputFiles:
         if options.format not in (None, kind):
             raise in_a_table(roots[0], kind, roots[0])
         return InputFiles(kind, roots)
-    listing = list_files(found)
-    files, notes = listing.files, []
+    listing = Listing(found)
+    files, lost, notes = listing.files, frozenset(listing.lost), []
     if left := listing.uncommitted:
         notes = [f"a streaming sink's uncommitted files are left out: {abridge(map(str, left), 1)}"]
     if not files:
         cause = " that a streaming sink has committed" if left else ""
         raise DataError(f"{paths[0]} holds no files{cause}. Check the path.")
-    if len(listing.lost) == len(files):
-        raise _gone(listing.lost)
+    if len(lost) == len(files):
+        raise _gone(lost)
     name = options.format or detect_format(files, options.encoding)
     if name in ("delta", "hudi", "iceberg"):
         return InputFiles(name, roots)
     if name not in TEXT_FORMATS:  # as in Spark, a file of no bytes has no rows
-        files = [(file, size) for file, size in files if size or file in listing.lost]
+        files = [(file, size) for file, size in files if size or file in lost]
         if not files:
             raise DataError(f"{paths[0]} holds only empty files. Check the path.")
     folders = folder_columns(roots, [file for file, _ in files])
-    return InputFiles(name, roots, files, folders, listing.lost, notes)
+    return InputFiles(name, roots, files, folders, lost, notes)
 
 
 def spark_reader_settings(
@@ -118,12 +118,14 @@ def text_files_source(
     runner: Runner,
     selection: Selection,
 ) -> Source:
-    """Survey text files and return their rows. `TextInput` describes the arguments."""
+    """Survey text files and return their rows. See `TextInput` for the use of `stored`."""
     by_name = {column.name: column for column in stored}
 
     def opened(encoding: str) -> TextInput:
         files = overlap_io(lambda file: open_text(*file, encoding), found.files)
-        return TextInput(files, found.folders, by_name, add_missing, selection, runner)
+        return TextInput(
+            files, found.folders, by_name, list(by_name) if add_missing else [], selection, runner
+        )
 
     if found.format == "libsvm":
         from pyspark_tfrecords.inputs.text.libsvm.reader import libsvm_source

@@ -50,7 +50,7 @@ def _entries(batch: Location) -> list[_Entry]:
 
 
 def _relative(url: str, sink: Location) -> str:
-    """The log has whole URLs, but the sink may have been moved, or be mounted elsewhere."""
+    """A logged URL as a path below the sink, which may have been moved or mounted elsewhere."""
     path = "/" + unquote(_SCHEME.sub("", url)).lstrip("/")
     below = match[0] if (match := _PARTITIONS_AND_NAME.search(path)) else path
     return below.rpartition(f"/{sink.name}/")[2].lstrip("/")  # its own name may be column=value

@@ -1,35 +1,28 @@
 """The one listing of an export's input, which every format and every reader is held to."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import Literal
 
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.inputs.discovery.sinks import committed_files
-from pyspark_tfrecords.inputs.discovery.tables import TableKind, table_kind
+from pyspark_tfrecords.inputs.discovery.sinks import SINK_LOG, committed_files
 from pyspark_tfrecords.storage.folder_columns import folder_values
 from pyspark_tfrecords.storage.links import Links, check_links
-from pyspark_tfrecords.storage.listing import File, is_hidden
+from pyspark_tfrecords.storage.listing import is_hidden
 from pyspark_tfrecords.storage.location import Location
 
-
-@dataclass(frozen=True)
-class Listing:
-    files: list[File]  # each once: in the order of the roots, then by name
-    lost: frozenset[Location]  # those among them that a sink has committed, and that are gone
-    uncommitted: list[Location]  # left out
+TableKind = Literal["delta", "hudi", "iceberg", "sink"]
+_LOGS: dict[str, TableKind] = {"_delta_log": "delta", ".hoodie": "hudi", SINK_LOG: "sink"}
 
 
-def list_files(roots: Mapping[Location, int | None]) -> Listing:
-    """`roots` are files with their sizes, and folders. Raises if any file is a table format's."""
-    walk = _Walk()
-    for root, size in roots.items():
-        walk.add_path(root, size)
-    tops = set(roots)
-    paths = walk.links.preferred(walk.sizes, lambda file: folder_values(file.parent or file, tops))
-    files = [(file, size) for file, size in walk.sizes.items() if paths[file] is file]
-    return Listing(files, frozenset(walk.lost), list(walk.uncommitted))
+def _table_kind(folder: Location, holds: Callable[[str], object]) -> TableKind | None:
+    """The kind of table that has its root here. `holds` says whether a sub-folder exists."""
+    for name, kind in _LOGS.items():
+        if holds(name):
+            return kind
+    names = (folder / "metadata").entries() if holds("metadata") else ()
+    return "iceberg" if any(".metadata.json" in name for name, _ in names) else None
 
 
 def table_format(folder: Location) -> TableKind | None:
@@ -40,7 +33,7 @@ def table_format(folder: Location) -> TableKind | None:
         return entry is not None and entry.size is None
 
     with suppress(OSError):  # we may have no right to look above the input
-        return table_kind(folder, holds)
+        return _table_kind(folder, holds)
     return None
 
 
@@ -51,19 +44,27 @@ def in_a_table(path: Location, kind: str, table: Location) -> UsageError:
     )
 
 
-class _Walk:
-    def __init__(self) -> None:
-        self.links = Links()
-        self.sizes: dict[Location, int] = {}
-        self.lost: set[Location] = set()
-        self.uncommitted: dict[Location, None] = {}
+class Listing:
+    """The files under `roots`, which map to a size, or None if a folder. Refuses table formats."""
+
+    def __init__(self, roots: Mapping[Location, int | None]) -> None:
+        self._links = Links()
+        self._sizes: dict[Location, int] = {}
+        self.lost: set[Location] = set()  # files that a sink has committed, and that are gone
+        self.uncommitted: dict[Location, None] = {}  # a sink's files that are left out
         self._table_around = functools.cache(self._find_table)
         self._committed = functools.cache(self._read_log)
+        for root, size in roots.items():
+            self._add_path(root, size)
+        tops = set(roots)
+        paths = self._links.preferred(self._sizes, lambda f: folder_values(f.parent or f, tops))
+        # Each file once: in the order of the roots, then by name.
+        self.files = [(file, size) for file, size in self._sizes.items() if paths[file] is file]
 
-    def add_path(self, path: Location, size: int | None) -> None:
+    def _add_path(self, path: Location, size: int | None) -> None:
         """Add a root or a link, either of which may lead into the middle of a table."""
         sink = None
-        for spelling in dict.fromkeys([path, self.links.target(path)]):
+        for spelling in dict.fromkeys([path, self._links.target(path)]):
             if table := self._table_around(spelling.parent):
                 if table[0] != "sink":
                     raise in_a_table(path, *table)
@@ -75,15 +76,15 @@ class _Walk:
     def _add(self, path: Location, size: int | None, sink: Location | None) -> None:
         if size is None:
             self._add_folder(path, sink)
-        elif sink is None or self.links.resolve(path).canonical in self._committed(sink):
-            self.sizes[path] = size
+        elif sink is None or self._links.resolve(path).canonical in self._committed(sink):
+            self._sizes[path] = size
         else:
             self.uncommitted[path] = None
 
     def _add_folder(self, folder: Location, sink: Location | None) -> None:
         check_links(folder)
         entries = folder.entries()
-        kind = table_kind(folder, {name for name, size in entries if size is None}.__contains__)
+        kind = _table_kind(folder, {name for name, size in entries if size is None}.__contains__)
         if kind == "sink":
             # The log comes first: a running stream may commit files that this listing lacks.
             self._committed(sink := folder)
@@ -95,19 +96,19 @@ class _Walk:
                 continue
             if not (path := folder / name).is_link():
                 self._add(path, size, sink)
-            elif size is not None or self.links.should_enter(path):
-                self.add_path(path, size)
+            elif size is not None or self._links.should_enter(path):
+                self._add_path(path, size)
         if kind:
             self._add_lost(folder, folder)
 
     def _add_lost(self, folder: Location, sink: Location) -> None:
-        """They stay in the listing, since a filter of partitions may yet leave them out."""
-        top = self.links.resolve(folder).canonical + "/"
+        """List committed files that are gone, since a partition filter may yet leave them out."""
+        top = self._links.resolve(folder).canonical + "/"
         for canonical in self._committed(sink):
             if canonical.startswith(top):
                 file = folder / canonical.removeprefix(top)
-                if file not in self.sizes and not file.stat():
-                    self.sizes[file] = 0
+                if file not in self._sizes and not file.stat():
+                    self._sizes[file] = 0
                     self.lost.add(file)
 
     def _find_table(self, folder: Location | None) -> tuple[TableKind, Location] | None:
@@ -117,4 +118,4 @@ class _Walk:
         return (kind, folder) if kind else self._table_around(folder.parent)
 
     def _read_log(self, sink: Location) -> dict[str, None]:
-        return dict.fromkeys(self.links.resolve(file).canonical for file in committed_files(sink))
+        return dict.fromkeys(self._links.resolve(file).canonical for file in committed_files(sink))

@@ -47,7 +47,7 @@ class RowGroup(NamedTuple):
 
 
 def large_columns(owners: Sequence[str], sizes: NDArray[np.int64]) -> dict[str, int]:
-    """From the column and the decoded size of each leaf."""
+    """The columns too large for one batch, from each leaf's column and decoded size."""
     totals = dict.fromkeys(owners, 0)
     for owner, size in zip(owners, sizes.tolist(), strict=True):
         totals[owner] += size
@@ -99,7 +99,7 @@ def string_lengths(
 
 
 def _most_rows(handle: Any, parquet: pq.ParquetFile, group: RowGroup) -> int:
-    """So many rows fit in memory even if all of their unsized strings are of the longest."""
+    """The most rows that fit in a batch even if every unsized string is of the longest."""
     if not group.unsized:
         return _MOST_ROWS
     samples = string_lengths(handle, parquet, group)

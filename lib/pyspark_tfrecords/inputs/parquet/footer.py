@@ -31,7 +31,7 @@ class EncryptedError(DataError):
 
 @dataclass(frozen=True)
 class Footer:
-    """Each array has a row for each row group, and a column for each of Parquet's leaves."""
+    """A file's metadata. Each array has a row for each row group and a column for each leaf."""
 
     types: FileTypes
     group_rows: list[int]
@@ -89,7 +89,7 @@ def read_footer(file: Location) -> Footer:
 
 
 def _cross_check(footer: bytes, parquet: pq.ParquetFile, chunks: NDArray[np.int64]) -> None:
-    """A footer has no checksum, but it says twice what the columns are called and how stored."""
+    """Check the names and codecs that a footer states twice, since it has no checksum."""
     for positions in chunks[:1, :, chunk.PATH_AT].tolist():
         for at, path in zip(positions, parquet.reader.column_paths, strict=True):
             if at and not chunk.has_path(footer, at, path):

@@ -46,7 +46,7 @@ class _Rows(NamedTuple):
 def parquet_source(
     files: Sequence[Location], selection: Selection, folders: FolderColumns = NO_FOLDERS
 ) -> Source | None:
-    """The columns that `selection` uses; None if they, or the files, must be left to Spark."""
+    """A source of the columns that `selection` uses; None if Spark must read them."""
     footers = overlap_io(read_footer, files)
     kinds = {footer.types for footer in footers}
     if (stored := common_columns(kinds)) is None:
@@ -106,7 +106,7 @@ def _groups(file: Location, footer: Footer, wanted: frozenset[str]) -> Iterator[
 
 
 def _unsized_bytes(groups: Sequence[_Rows]) -> int:
-    """What the strings that the footers give no size for may add, judged by one row group."""
+    """Estimate, from one row group, the bytes of strings that the footers give no size for."""
     if not (unsized := [rows for rows in groups if rows.group.unsized and rows.stop]):
         return 0
     sample = max(unsized, key=lambda rows: rows.stop)

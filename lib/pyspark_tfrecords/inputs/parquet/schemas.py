@@ -19,7 +19,7 @@ from pyspark_tfrecords.tasks import overlap_io
 
 
 def stored_schema(file_format: str, file: Location) -> pa.Schema:
-    """Empty if Arrow cannot tell; whoever reads the rows will say what is wrong with the file."""
+    """A file's schema; empty if it is unreadable, which reading its rows will then report."""
     try:
         with file.open() as handle:
             if file_format == "orc":
@@ -79,7 +79,7 @@ def sources_by_schema(
 
 
 def _check_types_agree(sources: list[Source], schemas: dict[Location, pa.Schema]) -> None:
-    """Spark's union would convert one type to the other, where its Parquet reader refuses."""
+    """Refuse a column whose type differs between files, which Spark's union would convert."""
     seen: dict[str, tuple[str, Location]] = {}
     for source, (file, schema) in zip(sources, schemas.items(), strict=True):
         units = {name: f" (a duration in {unit})" for name, unit in duration_units(schema)}

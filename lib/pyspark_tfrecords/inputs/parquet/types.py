@@ -54,7 +54,7 @@ def _common(versions: Sequence[Column]) -> Column | None:
 
 
 def file_types(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> FileTypes:
-    """`notes` are the footer's keys and values."""
+    """A file's types, from its Arrow schema and the footer's keys and values (`notes`)."""
     old_calendar = bool(_LEGACY_CALENDAR & notes.keys()) or notes.get(_SPARK_VERSION, b"3") < b"3"
     return _file_types(schema.serialize().to_pybytes(), notes.get(_SPARK_SCHEMA), old_calendar)
 
@@ -98,7 +98,7 @@ def _declared_columns(spark_schema: bytes) -> tuple[Column, ...]:
 
 
 def check_nullability(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> None:
-    """Compare the two schemas of a file that Spark wrote. If this is wrong, so is every value."""
+    """Refuse a file whose Parquet and Spark schemas disagree on nulls: it would be misread."""
 
     def check(fields: Iterable[pa.Field], declared: Any) -> None:
         by_name = {entry["name"]: entry for entry in declared.get("fields", ())}
@@ -155,7 +155,7 @@ def _as_spark_reads(column: Column) -> Column:
 
 
 def _as_declared(column: Column, declared: Column | None) -> Column:
-    """Spark trusts its own schema in the footer: it tells vectors and time zones apart."""
+    """The column as Spark's schema in the footer has it, with its vectors and time zones."""
     if declared is None or not _same_fields(column, declared):
         return column
     if declared.type in VECTORS or kind_of(declared) == (kind_of(column) or "none"):

@@ -16,6 +16,7 @@ _DAYS = [
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_FORMATS = [day + time for day in _DAYS for time in _TIMES]
 
 
 def formats_of(cell: str) -> list[str]:
@@ -23,9 +24,7 @@ def formats_of(cell: str) -> list[str]:
     if re.match(_ISO, cell):
         return [ISO_DATE, ISO_TIME]
     formats = []
-    for candidate in (
-        (d + t for d in _DAYS for t in _TIMES) if _COULD_BE_DATE.fullmatch(cell) else ()
-    ):
+    for candidate in _FORMATS if _COULD_BE_DATE.fullmatch(cell) else ():
         with suppress(ValueError):
             datetime.strptime(cell, candidate)
             formats.append(candidate)
@@ -37,7 +36,7 @@ def has_time(date_format: str) -> bool:
 
 
 def parse_dates(cells: pa.Array, date_format: str) -> pa.Array:
-    """Timestamps. Raises ValueError if a cell is not in this format."""
+    """Parse cells as UTC timestamps. Raises ValueError if one is not in this format."""
     if date_format == ISO_DATE:
         with suppress(pa.ArrowInvalid):  # the quick way, which wants every zero written
             return cells.cast(pa.date32()).cast(pa.timestamp("us")).cast(pa.timestamp("us", "UTC"))

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from pyspark_tfrecords.errors import UsageError, suggest
-from pyspark_tfrecords.inputs.selection import split_items, unquote
+from pyspark_tfrecords.inputs.selection import quote, split_items, unquote
 from pyspark_tfrecords.schema.columns import Column, check_depth
 
 _SPELLINGS = {
@@ -58,8 +58,7 @@ def pin_flag(column: Column) -> str:
 
 
 def _field_text(column: Column) -> str:
-    is_plain = re.fullmatch(r"\w+", column.name)
-    name = column.name if is_plain else "`" + column.name.replace("`", "``") + "`"
+    name = column.name if re.fullmatch(r"\w+", column.name) else quote(column.name)
     return f"{name} {_type_text(column)}"
 
 

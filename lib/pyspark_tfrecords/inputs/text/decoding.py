@@ -39,7 +39,7 @@ def not_text(place: object, encoding: str) -> DataError:
 
 @dataclass(frozen=True)
 class TextFile:
-    """Positions count decoded bytes."""
+    """A text file, read as UTF-8. Positions count the bytes after decoding."""
 
     location: Location
     size: int  # as stored
@@ -100,5 +100,5 @@ def open_text(location: Location, size: int, encoding: str) -> TextFile:
 
 
 def extension_of(file: Location) -> str:
-    """In lower case, and not counting that of its compression."""
+    """The file's extension in lower case, not counting that of its compression."""
     return _COMPRESSED.sub("", file.name.lower()).rpartition(".")[2]

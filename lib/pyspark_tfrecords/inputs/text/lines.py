@@ -22,14 +22,27 @@ _EACH_BYTE = 0x0101010101010101
 
 @helper
 def _equal_bytes(word: int, byte: int) -> int:
-    """The lowest bit set marks the first byte of `word` that equals `byte`."""
+    """A mask whose lowest set bit marks the first byte of `word` that equals `byte`."""
     difference = word ^ (byte * _EACH_BYTE)
     return plus(difference, -_EACH_BYTE) & ~difference & CONTINUATION_BITS
 
 
 @helper
+def find_byte(
+    data: Bytes, at: int, stop: int, a: int, b: int = -1, c: int = -1, d: int = -1
+) -> int:
+    """The position of the next of up to four bytes, or `stop`."""
+    while at < stop:
+        byte = load8(data, at)
+        if byte == a or byte == b or byte == c or byte == d:
+            break
+        at += 1
+    return at
+
+
+@helper
 def find_any(data: Bytes, at: int, a: int, b: int, c: int, d: int) -> int:
-    """The position of the next of four bytes, or the end. It looks at eight bytes a step."""
+    """`find_byte` for long stretches: it looks at eight bytes a step, up to the data's end."""
     while at + 8 <= len(data):
         word = load64(data, at)
         found = _equal_bytes(word, a) | _equal_bytes(word, b)
@@ -37,12 +50,7 @@ def find_any(data: Bytes, at: int, a: int, b: int, c: int, d: int) -> int:
         if found:
             return at + (trailing_zeros(found) >> 3)
         at += 8
-    while at < len(data):
-        byte = load8(data, at)
-        if byte == a or byte == b or byte == c or byte == d:
-            break
-        at += 1
-    return at
+    return find_byte(data, at, len(data), a, b, c, d)
 
 
 @helper
@@ -59,7 +67,7 @@ def skip_blanks(data: Bytes, at: int, stop: int) -> int:
 
 @helper
 def ends_line(data: Bytes, at: int) -> bool:
-    """CRLF is one line end, at its LF."""
+    """Whether the byte at `at` ends a line. CRLF is one line end, at its LF."""
     byte = load8(data, at)
     return byte == LF or (byte == CR and (at + 1 == len(data) or load8(data, at + 1) != LF))
 
@@ -83,7 +91,7 @@ def put_row(table: IntTable, row: int, start: int, stop: int, line: int, flaw: i
 def split_lines(
     comment: int, data: Bytes, limit: int, at_end: bool, table: IntTable
 ) -> tuple[int, int, int]:
-    """Every line is a row, unless it is blank or begins with the `comment` byte."""
+    """Split text into a row for each line that is not blank and begins with no `comment` byte."""
     rows = at = line = 0
     while at < limit and rows < len(table):
         stop = find_any(data, at, LF, CR, LF, CR)

@@ -8,12 +8,7 @@ import pyarrow as pa
 
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.selection import Selection
-from pyspark_tfrecords.inputs.source import (
-    MAX_PARTS_PER_STREAM,
-    Part,
-    Source,
-    share_out,
-)
+from pyspark_tfrecords.inputs.source import MAX_PARTS_PER_STREAM, Part, Source, share_out
 from pyspark_tfrecords.inputs.text.decoding import TextFile
 from pyspark_tfrecords.inputs.text.rows import LineError, Segment, SplitterFor, TextRows, place_of
 from pyspark_tfrecords.jit.kernels import Ints
@@ -34,14 +29,9 @@ class TextInput:
     files: Sequence[TextFile]
     folders: FolderColumns
     stored: Mapping[str, Column]  # the output's columns so far, by name
-    add_missing: bool  # whether those that the input lacks are added, as nulls
+    required: Sequence[str]  # those of them that are added, as nulls, if the input lacks them
     selection: Selection
     runner: Runner
-
-    @property
-    def required(self) -> Mapping[str, Column]:
-        """The stored columns that the rows must have, even if the input lacks them."""
-        return self.stored if self.add_missing else {}
 
     def picks(self, names: Sequence[str]) -> list[tuple[str, str]]:
         """The files' columns that are wanted, with the names that they will be written under."""

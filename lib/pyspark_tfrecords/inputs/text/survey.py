@@ -8,12 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.inputs.source import (
-    TYPICAL_INFLATION,
-    Span,
-    part_count,
-    share_out,
-)
+from pyspark_tfrecords.inputs.source import TYPICAL_INFLATION, part_count, share_out
 from pyspark_tfrecords.inputs.text.decoding import TextFile, not_text
 from pyspark_tfrecords.inputs.text.parts import TextInput
 from pyspark_tfrecords.inputs.text.rows import LineError, Segment, SplitterFor, TextRows
@@ -37,18 +32,17 @@ AnySurvey = TypeVar("AnySurvey", bound=TypeSurvey)
 @dataclass
 class _Surveyed(Generic[AnySurvey]):
     segment: Segment
-    tally: AnySurvey
+    seen: AnySurvey
     error: LineError | None = None
 
 
 def survey(
     text: TextInput,
     splitter: SplitterFor,
-    new_tally: Callable[[], AnySurvey],
-    *,
+    new_survey: Callable[[], AnySurvey],
     divisible: Callable[[TextFile], bool] = lambda _: True,
 ) -> tuple[list[Segment], AnySurvey]:
-    """Cut the files into segments that begin at rows, and tally them all."""
+    """Cut the files into segments that begin at rows, and survey them all."""
     files, runner = text.files, text.runner
     progress.get().stage("survey")
     sizes = [file.size * (TYPICAL_INFLATION if file.magic else 1) for file in files]
@@ -57,8 +51,13 @@ def survey(
         part_count(sum(sizes), runner.slots),
         lambda item: files[item].is_seekable and divisible(files[item]),
     )
-    task = functools.partial(_survey_run, splitter, new_tally)
-    guesses = [[_segment(files[span.item], span, sizes[span.item]) for span in run] for run in runs]
+
+    def segment(item: int, start: int, stop: int) -> Segment:
+        file = files[item]
+        return Segment(file, max(start, file.start), stop if stop < sizes[item] else _TO_THE_END)
+
+    task = functools.partial(_survey_run, splitter, new_survey)
+    guesses = [[segment(*span) for span in run] for run in runs]
     found = [one for run in runner.map(functools.partial(task, True), guesses) for one in run]
     # A segment guessed that its first line starts a row. If that line was inside quotes, the
     # segment before it ended further on, and it is read again from there.
@@ -66,7 +65,7 @@ def survey(
         again = [[replace(found[i].segment, start=found[i - 1].segment.end)] for i in wrong]
         for i, (one,) in zip(wrong, runner.map(functools.partial(task, False), again), strict=True):
             found[i] = one
-    total, line = new_tally(), 0
+    total, line = new_survey(), 0
     for number, one in enumerate(found):
         file = one.segment.file
         line = line if number and found[number - 1].segment.file == file else file.first_line
@@ -76,14 +75,8 @@ def survey(
             raise DataError(f"{place}: {cause}") if cause else not_text(place, "utf-8")
         one.segment.first_line = line
         line += one.segment.lines
-        total.merge(one.tally)
+        total.merge(one.seen)
     return [one.segment for one in found], total
-
-
-def _segment(file: TextFile, span: Span, size: int) -> Segment:
-    return Segment(
-        file, max(span.start, file.start), span.stop if span.stop < size else _TO_THE_END
-    )
 
 
 def _misplaced(found: Sequence[_Surveyed[Any]]) -> list[int]:
@@ -97,17 +90,17 @@ def _misplaced(found: Sequence[_Surveyed[Any]]) -> list[int]:
 
 
 def _survey_run(
-    splitter: SplitterFor, new_tally: Callable[[], AnySurvey], align: bool, run: list[Segment]
+    splitter: SplitterFor, new_survey: Callable[[], AnySurvey], align: bool, run: list[Segment]
 ) -> list[_Surveyed[AnySurvey]]:
     found = []
     for segment in run:
         if align and segment.start > segment.file.start:
             segment.start = _line_start(segment.file, segment.start)
-        found.append(one := _Surveyed(segment, new_tally()))
+        found.append(one := _Surveyed(segment, new_survey()))
         try:
             for rows in segment.read(splitter(segment.file)):
                 checkpoint(len(rows))
-                one.tally.add(rows)
+                one.seen.add(rows)
         except LineError as error:
             one.error = error
     return found

@@ -10,20 +10,9 @@ import pyarrow as pa
 from pyspark_tfrecords.codec.arrow.arrays import list_array, validity
 from pyspark_tfrecords.codec.arrow.convert import strings
 from pyspark_tfrecords.codec.values import ABSENT
-from pyspark_tfrecords.codec.wire import INT64_MAX
-from pyspark_tfrecords.inputs.text.lines import CR, LF, SPACE, is_blank
-from pyspark_tfrecords.inputs.text.numerals import (
-    BEYOND_DOUBLES,
-    FAILED,
-    FRACTION,
-    LOWER_CASE,
-    PLUS,
-    POINT,
-    ZERO,
-    is_digit,
-    read_sign,
-    whole_value,
-)
+from pyspark_tfrecords.inputs.text import numerals
+from pyspark_tfrecords.inputs.text.lines import CR, LF, SPACE, find_byte, is_blank
+from pyspark_tfrecords.inputs.text.numerals import FAILED, NUMBER, POINT, is_among, packed
 from pyspark_tfrecords.jit.intrinsics import copy, load8
 from pyspark_tfrecords.jit.kernels import (
     Bytes,
@@ -35,40 +24,17 @@ from pyspark_tfrecords.jit.kernels import (
     kernel,
 )
 
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#ref!")
 # Null only in a column that is not text: "NA" is also Namibia.
-NULL_MARKERS = (
-    "na",
-    "n/a",
-    "#n/a",
-    "null",
-    "none",
-    "\\n",
-    "<na>",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "#ref!",
-    "?",
-)
+NULL_MARKERS = ("na", "n/a", "null", "none", "\\n", "<na>", "?", *_SPREADSHEET_ERRORS)
 
 READINGS, TRAITS, VALUES, NUMBERS, FIRST_WORD = range(5)
-NUMBER, WHOLE, BOOLEAN = 1, 2, 4  # readings; 1.0 is whole, and so is NaN, as a null
-# Traits. SHORT_GROUP is the "1" of 1,234; LARGE is above 2^24, and LARGE_INTEGER also has no point.
-DECIMALS, GROUPED, SHORT_GROUP, LIKE_ID, LARGE, LARGE_INTEGER, FRACTIONAL, NAN, MARKER = (
-    1 << bit for bit in range(9)
-)
-WITH_COMMA = 16  # the shift
+BOOLEAN = 2  # a reading, as NUMBER is
+LIKE_ID, MARKER = 1 << 20, 1 << 21  # traits, besides those of `numerals`
+WITH_COMMA = 24  # the shift
 
-COMMA, OPEN, CLOSE, _E = b",[]e"
-_NOT_A_NUMBER = 0
-
-
-def _packed(*words: str) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
-    return np.array([int.from_bytes(word.encode()) for word in words])
-
-
-_MARKERS, _BOOLEANS = _packed(*NULL_MARKERS), _packed("true", "false")
-_NANS, _INFINITIES = _packed("nan"), _packed("inf", "infinity")
+COMMA, OPEN, CLOSE = b",[]"
+_MARKERS, _BOOLEANS = packed(*NULL_MARKERS), packed("true", "false")
 
 
 @helper
@@ -86,65 +52,17 @@ def _trimmed(data: Bytes, at: int, stop: int) -> tuple[int, int]:
 
 
 @helper
-def _is_among(words: OutInts, data: Bytes, at: int, stop: int) -> bool:
-    """In any letter case."""
-    word = 0
-    if stop - at > 8:
-        return False
-    for position in range(at, stop):
-        byte = load8(data, position)
-        word = word << 8 | (byte | LOWER_CASE if 0x41 <= byte <= 0x5A else byte)
-    found = False
-    for position in range(len(words)):
-        found |= words[position] == word
-    return found
-
-
-@helper
-def _number(data: Bytes, start: int, stop: int, point: int, group: int) -> tuple[int, int]:
-    """The readings and traits of a cell as a number, given the decimal and thousands marks."""
-    at = read_sign(data, start, stop)[1]
-    first, traits = at, 0
-    digits = run = value = 0
-    fits = whole = True
-    while at < stop:
-        if is_digit(data, at, stop):
-            digit = load8(data, at) - ZERO
-            fits &= digits < 18 or value <= (INT64_MAX - digit) // 10
-            value, digits, run = value * 10 + digit, digits + 1, run + 1
-        elif load8(data, at) == group and (run == 3 or (0 < run == digits < 3)):
-            traits, run = traits | GROUPED | (SHORT_GROUP if run < 3 else 0), 0
-        else:
-            break
-        at += 1
-    fits &= digits <= 19
-    if (digits > 1 and load8(data, first) == ZERO) or (traits and run != 3):
-        return _NOT_A_NUMBER, 0
-    if not fits or (load8(data, start) == PLUS and digits > 7):  # too long, or a phone number
-        traits |= LIKE_ID
-    if value > 2**24 or not fits:
-        traits |= LARGE | LARGE_INTEGER
-    if at < stop and load8(data, at) == point:
-        traits, at = (traits | DECIMALS) & ~(LIKE_ID | LARGE_INTEGER), at + 1
-        while is_digit(data, at, stop):
-            digit = load8(data, at) - ZERO
-            whole, digits, at = whole and digit == 0, digits + 1, at + 1
-    if digits and at + 1 < stop and load8(data, at) | LOWER_CASE == _E:
-        exponent = read_sign(data, at + 1, stop)[1]
-        traits |= DECIMALS if traits & DECIMALS or exponent > at + 1 else LIKE_ID  # 1e5 may be hex
-        at = exponent
-        while is_digit(data, at, stop):
-            at += 1
-        if not 0 < at - exponent <= 3:
-            return _NOT_A_NUMBER, 0
-        value = whole_value(data, first, at, point)
-        whole, fits = value != FRACTION, value != BEYOND_DOUBLES
-        traits = traits & ~(LARGE | LARGE_INTEGER) | (LARGE if value > 2**24 or not fits else 0)
-    if digits == 0 or at != stop:
-        if _is_among(_NANS, data, first, stop):
-            return NUMBER | WHOLE, NAN
-        return (NUMBER if _is_among(_INFINITIES, data, first, stop) else _NOT_A_NUMBER), 0
-    return NUMBER | (WHOLE if whole and fits else 0), traits | (0 if whole else FRACTIONAL)
+def _traits(data: Bytes, at: int, stop: int, point: int, group: int) -> int:
+    """A cell's traits, given the decimal and thousands marks; 0 if it is text, as 007 is."""
+    traits, value, end = numerals.read_number(data, at, stop, point, group)
+    if end != stop or traits & (numerals.ZERO_PADDED | numerals.LONG_EXPONENT):
+        return 0
+    if traits & numerals.EXPONENT:
+        return traits | LIKE_ID  # 1e5 may be hex
+    is_phone_number = load8(data, at) == numerals.PLUS and value >= 10**7
+    traits |= LIKE_ID if is_phone_number or traits & numerals.HUGE_INTEGER else 0
+    # With no exponent, a whole number is converted from its digits and not through a double.
+    return traits & ~(numerals.VAST_FLOAT | (0 if value == FAILED else numerals.HUGE_FLOAT))
 
 
 @kernel
@@ -155,21 +73,18 @@ def _classify(data: Bytes, sizes: Counts, found: OutInts) -> None:
         end += sizes[cell]
         if at == stop:
             continue
-        readings, traits = _number(data, at, stop, POINT, COMMA)
-        if readings and not traits & (DECIMALS | GROUPED):
-            other_readings, other_traits = readings, traits
-        elif found[READINGS] >> WITH_COMMA & NUMBER or not readings:
-            other_readings, other_traits = _number(data, at, stop, COMMA, POINT)
-        else:
-            other_readings, other_traits = 0, 0
-        readings |= other_readings << WITH_COMMA
+        traits = other_traits = _traits(data, at, stop, POINT, COMMA)
+        if not traits or traits & (numerals.DECIMALS | numerals.GROUPED):
+            matters = not traits or found[READINGS] >> WITH_COMMA & NUMBER
+            other_traits = _traits(data, at, stop, COMMA, POINT) if matters else 0
+        readings = traits & NUMBER | (other_traits & NUMBER) << WITH_COMMA
         if readings:
             found[NUMBERS] += 1
-        elif _is_among(_MARKERS, data, at, stop):
+        elif is_among(_MARKERS, data, at, stop):
             found[TRAITS] |= MARKER
             continue
         else:
-            readings = BOOLEAN if _is_among(_BOOLEANS, data, at, stop) else 0
+            readings = BOOLEAN if is_among(_BOOLEANS, data, at, stop) else 0
             if found[FIRST_WORD] == FAILED:
                 found[FIRST_WORD] = cell
         found[VALUES] += 1
@@ -178,7 +93,7 @@ def _classify(data: Bytes, sizes: Counts, found: OutInts) -> None:
 
 
 def classify(cells: pa.Array) -> list[int]:
-    """FIRST_WORD is the position of the first cell that is no number, or -1."""
+    """Fold cells into five integers. FIRST_WORD indexes the first that is no number, or is -1."""
     found = np.array([-1, 0, 0, 0, FAILED])
     _classify(*strings(cells), found)
     return list(found.tolist())
@@ -188,7 +103,7 @@ def classify(cells: pa.Array) -> list[int]:
 def _split(
     data: Bytes, sizes: Counts, separator: int, text: OutBytes, ends: OutCounts, lengths: OutCounts
 ) -> tuple[int, int]:
-    """Returns the elements, and the cells that are neither blank nor in brackets."""
+    """Split cells into elements. Returns their count, and that of cells without brackets."""
     end = size = elements = bare = 0
     for cell in range(len(sizes)):
         at, stop = _trimmed(data, end, end + sizes[cell])
@@ -196,11 +111,8 @@ def _split(
         mark, first = separator, elements
         if stop - at >= 2 and load8(data, at) == OPEN and load8(data, stop - 1) == CLOSE:
             at, stop = _trimmed(data, at + 1, stop - 1)
-            mark = SPACE  # as NumPy prints, unless there is a comma
-            for position in range(at, stop):
-                if load8(data, position) == COMMA or load8(data, position) == separator:
-                    mark = load8(data, position)
-                    break
+            found = find_byte(data, at, stop, COMMA, separator)
+            mark = load8(data, found) if found < stop else SPACE  # NumPy prints no commas
         else:
             bare += at < stop
         more = at < stop

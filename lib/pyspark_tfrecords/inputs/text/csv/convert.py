@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark_tfrecords.codec.arrow.arrays import arrow_array
 from pyspark_tfrecords.inputs.text.csv.cells import NULL_MARKERS, split_lists
 from pyspark_tfrecords.inputs.text.dates import parse_dates
-from pyspark_tfrecords.inputs.text.numbers import TooLargeError, too_large, whole_numbers
+from pyspark_tfrecords.inputs.text.number_types import TooLargeError, too_large, whole_numbers
 from pyspark_tfrecords.schema.columns import Column, to_arrow
 
 _LONGEST_MARKER = max(map(len, NULL_MARKERS))
@@ -21,7 +21,7 @@ _text_list = msgspec.json.Decoder(list[str | None])
 
 
 def cleaned(cells: pa.Array) -> pa.Array:
-    """With no spaces around, and with null for blanks and for words such as NA."""
+    """The cells trimmed of spaces, with null for blanks and for words such as NA."""
     cells = pc.ascii_trim_whitespace(cells)
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > _LONGEST_MARKER:
         return cells
@@ -30,7 +30,7 @@ def cleaned(cells: pa.Array) -> pa.Array:
 
 
 def null_where(mask: pa.Array, cells: pa.Array) -> pa.Array:
-    """The new nulls keep no bytes, which compiled code would take for text."""
+    """Set the masked cells to null and drop their bytes, which kernels would take for text."""
     if not pc.any(mask).as_py():
         return cells
     return cells.take(pc.if_else(mask, None, arrow_array(np.arange(len(cells)))))
@@ -48,8 +48,8 @@ def quoted_lists(cells: pa.Array) -> pa.Array:
                 return msgspec.convert(ast.literal_eval(cell), list[str | None])
         raise ValueError(cell)
 
-    if (first := cells.drop_null()[:1].to_pylist()) and first[0] is not None:
-        parse(first[0])  # most columns fail here, before they are turned into Python strings
+    for first in cells.drop_null()[:1].to_pylist():
+        parse(first)  # most columns fail here, before they are turned into Python strings
     lists = [None if cell is None else parse(cell) for cell in cells.to_pylist()]
     return pa.array(lists, pa.list_(pa.string()))
 
@@ -64,7 +64,7 @@ class Reading:
     array_separator: str | None
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """Raises ValueError if a cell does not fit."""
+        """Convert cells to the column's type. Raises ValueError if one does not fit."""
         if self.column.type != "array":
             return self._scalars(cells, self.column)
         cells = cleaned(cells)
@@ -72,9 +72,8 @@ class Reading:
             lists = quoted_lists(cells)
         else:
             lists = split_lists(cells, self.array_separator)[0]
-        offsets = lists.offsets
         values = self._scalars(lists.values, self.column.children[0])
-        return pa.ListArray.from_arrays(offsets, values, mask=lists.is_null())
+        return pa.ListArray.from_arrays(lists.offsets, values, mask=lists.is_null())
 
     def _scalars(self, cells: pa.Array, column: Column) -> pa.Array:
         arrow = to_arrow(column)
@@ -120,7 +119,7 @@ class Reading:
 
 
 def _integers(cells: pa.Array, arrow: pa.DataType) -> pa.Array:
-    """Also from +1, 1.0 and 1.5e10. NaN is null."""
+    """Parse integers, also when written as +1, 1.0 or 1.5e10. NaN is null."""
     digits = pc.replace_substring_regex(cells, r"^\+?([^.]*)(\.0*)?$", r"\1")
     with suppress(pa.ArrowInvalid):
         return digits.cast(arrow)

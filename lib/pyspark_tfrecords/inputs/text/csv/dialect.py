@@ -114,7 +114,7 @@ def _best(
 
 
 def _favoured(tied: list[_Candidate], named: str | None) -> list[_Candidate]:
-    """Those of some equally regular tables that the extension or the cells speak for."""
+    """Break a tie between equally regular tables by the file's extension or by the cells."""
     by_name = [table for table in tied if table.separator == named]
     if by_name and named != ",":  # ".csv" is put on files with any separator
         return by_name
@@ -131,7 +131,7 @@ def _favoured(tied: list[_Candidate], named: str | None) -> list[_Candidate]:
 
 
 def _could_be_one_column(table: _Candidate) -> bool:
-    """As "review" could, above "good, cheap" and "bad, dear"; or addresses such as fe80::1."""
+    """Whether it may be one column, as "review" above "good, cheap" or the address fe80::1."""
     numeric = numeric_columns(table.rows[1:] or table.rows)
     if table.separator == "::":
         return table.width == 2 and len(numeric) < 2
@@ -142,7 +142,7 @@ def _could_be_one_column(table: _Candidate) -> bool:
 
 
 def _spaced_table(file: Location, lines: Sequence[str], options: CsvOptions) -> _Candidate | None:
-    """Spaces also stand between words, so they separate only rows of nothing but numbers."""
+    """The table that spaces separate, if its rows hold only numbers: words have spaces too."""
     if options.array_separator == " ":
         return None
     table = max((_candidate(lines, s, options) for s in (SPACES, " ")), key=lambda t: t.regularity)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from pyspark_tfrecords.inputs.text.csv import rows as csv_rows
 from pyspark_tfrecords.inputs.text.csv.convert import Reading, null_where
 from pyspark_tfrecords.inputs.text.csv.rows import Table
 from pyspark_tfrecords.inputs.text.csv.sniff import Sniffed, sniff
-from pyspark_tfrecords.inputs.text.csv.types import ColumnSurvey, decide
+from pyspark_tfrecords.inputs.text.csv.types import ColumnSurvey, choose_readings
 from pyspark_tfrecords.inputs.text.ddl import parse_ddl
 from pyspark_tfrecords.inputs.text.decoding import TextFile
 from pyspark_tfrecords.inputs.text.lines import FLAW, Splitter
@@ -77,7 +77,7 @@ class _Reader:
 
 class _CsvSurvey:
     def __init__(self, reader: _Reader) -> None:
-        self._reader = reader
+        self.reader = reader
         self.columns = {name: ColumnSurvey() for name in reader.wanted}
         self.sound_rows = self.bad_rows = self.flaws = 0
 
@@ -90,32 +90,26 @@ class _CsvSurvey:
                 "a quote opens here and closes on a later line, though each line could be a row. "
                 "If quotes are just text, use --quote none; if they enclose cells, --quote '\"'.",
             )
-        columns, sound = self._reader.cells(rows, None)
+        columns, sound = self.reader.cells(rows, None)
         for name, cells in columns.items():
-            self.columns[name].add(cells, self._reader.options)
+            self.columns[name].add(cells, self.reader.options)
         self.sound_rows += len(sound)
         self.bad_rows += len(rows) - len(sound)
         self.flaws |= int(np.bitwise_or.reduce(flaws))
 
     def merge(self, later: Self) -> None:
-        for name, tally in later.columns.items():
-            self.columns[name].merge(tally)
+        for name, column in later.columns.items():
+            self.columns[name].merge(column)
         self.sound_rows += later.sound_rows
         self.bad_rows += later.bad_rows
         self.flaws |= later.flaws
 
 
-class _Survey(NamedTuple):
-    reader: _Reader
-    segments: list[Segment]
-    tally: _CsvSurvey
+def _survey(text: TextInput, reader: _Reader) -> tuple[list[Segment], _CsvSurvey]:
+    return survey(text, reader.splitter, functools.partial(_CsvSurvey, reader))
 
 
-def _survey(text: TextInput, reader: _Reader) -> _Survey:
-    return _Survey(reader, *survey(text, reader.splitter, functools.partial(_CsvSurvey, reader)))
-
-
-def _survey_for_escapes(text: TextInput, reader: _Reader) -> _Survey:
+def _survey_for_escapes(text: TextInput, reader: _Reader) -> tuple[list[Segment], _CsvSurvey]:
     """Survey the input, and again with Spark's backslash escapes if its rows call for them."""
     if reader.options.escape is not None:
         return _survey(text, reader)
@@ -125,17 +119,16 @@ def _survey_for_escapes(text: TextInput, reader: _Reader) -> _Survey:
     }
     escaping = replace(reader, tables=tables)
     try:
-        plain = _survey(text, reader)
+        _, seen = plain = _survey(text, reader)
     except DataError:
         with suppress(DataError):  # a \" may be what left a quote open
             return _survey(text, escaping)
         raise
-    flaws = plain.tally.flaws
-    if flaws & csv_rows.BACKSLASH_QUOTE and plain.tally.bad_rows:
+    if seen.flaws & csv_rows.BACKSLASH_QUOTE and seen.bad_rows:
         with suppress(DataError):
-            return min(plain, _survey(text, escaping), key=lambda found: found.tally.bad_rows)
+            return min(plain, _survey(text, escaping), key=lambda found: found[1].bad_rows)
     never_escaped = csv_rows.BACKSLASH_QUOTE | csv_rows.LONE_BACKSLASH | csv_rows.TWO_QUOTES
-    if not flaws & csv_rows.TWO_BACKSLASHES or flaws & never_escaped:
+    if not seen.flaws & csv_rows.TWO_BACKSLASHES or seen.flaws & never_escaped:
         return plain
     if not all(_WRITTEN_BY_SPARK.match(file.location.name) for file in text.files):
         raise DataError(
@@ -149,7 +142,7 @@ def _survey_for_escapes(text: TextInput, reader: _Reader) -> _Survey:
 def csv_source(text: TextInput, options: CsvOptions) -> Source:
     files, stored, pins = text.files, text.stored, parse_ddl(options.input_schema)
     if not (sniffed := _sniff_all(files, options)):
-        if not (columns := pins or tuple(text.required.values())):
+        if not (columns := pins or tuple(stored[name] for name in text.required)):
             raise DataError(f"{files[0].location} is empty, so it has no rows and no columns.")
         return Source(columns, 0, 1, lambda _: [])
     names = _column_names(sniffed[0], pins, stored)
@@ -158,29 +151,28 @@ def csv_source(text: TextInput, options: CsvOptions) -> Source:
     picks = text.picks(names)
     reader = _Reader(tables, list(dict.fromkeys(source for source, _ in picks)), options)
     text = replace(text, files=[one.file for one in sniffed])
-    reader, segments, tally = _survey_for_escapes(text, reader)
+    segments, seen = _survey_for_escapes(text, reader)
     before = {old: stored[new] for old, new in picks if new in stored}
     separator = sniffed[0].table.dialect.separator
-    readings, notes = decide(tally.columns, pinned, before, separator, options)
+    readings, notes = choose_readings(seen.columns, pinned, before, separator, options)
     # A separator at the end of each row makes a last column with neither a name nor values.
     readings = [
         r for r in readings if r.column != Column(f"_c{len(names) - 1}", "null")
     ] or readings
-    if not tally.sound_rows:  # a header alone gives features, so that bad rows come to be named
-        types = (
-            c if c.type != "null" else Column(c.name, "string")
-            for c in (r.column for r in readings)
-        )
-        readings = [replace(r, column=column) for r, column in zip(readings, types, strict=True)]
+    if not seen.sound_rows:  # a header alone gives features, so that bad rows come to be named
+        readings = [
+            replace(r, column=Column(r.column.name, "string")) if r.column.type == "null" else r
+            for r in readings
+        ]
     notes = list(dict.fromkeys([*(note for one in sniffed for note in one.notes), *notes]))
-    reader = replace(reader, readings=readings)
+    reader = replace(seen.reader, readings=readings)
     columns = tuple(reading.column for reading in readings)
     source = text_source(text, columns, segments, reader.splitter, reader, notes)
     return replace(source, separator=separator, header=sniffed[0].table.has_header)
 
 
 def _sniff_all(files: Sequence[TextFile], options: CsvOptions) -> list[Sniffed]:
-    """Files that begin as the first does are not sniffed again."""
+    """Sniff each file that is not empty. Those that begin as the first does share its result."""
     found = (sniff(file, options) for file in files)
     if (first := next(filter(None, found), None)) is None:
         return []
@@ -192,16 +184,12 @@ def _sniff_all(files: Sequence[TextFile], options: CsvOptions) -> list[Sniffed]:
             return first._replace(file=replace(file, start=start, first_line=line), notes=[])
         return sniff(file, options)
 
-    return [
-        first,
-        *filter(
-            None, overlap_io(like_first, [f for f in files if f.location != first.file.location])
-        ),
-    ]
+    others = [file for file in files if file.location != first.file.location]
+    return [first, *filter(None, overlap_io(like_first, others))]
 
 
 def _column_names(first: Sniffed, pins: Sequence[Column], stored: Iterable[str]) -> list[str]:
-    """Spelt as the schema or the dataset spells them. With no header, a whole schema names them."""
+    """The column names, spelt as pinned or stored. With no header, a whole schema gives them."""
     names = first.table.names
     if len(names) > MAX_FEATURES:
         raise SchemaError(f"{first.file.location} has more than {MAX_FEATURES:,} columns.")

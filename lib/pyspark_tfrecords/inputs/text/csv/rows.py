@@ -50,11 +50,6 @@ class Dialect:
         """What stands for the separator in parsers that take just one byte."""
         return self.separator if len(self.separator.encode()) == 1 else "\x1f"
 
-    @property
-    def is_aligned(self) -> bool:
-        """Whether any number of spaces separates cells."""
-        return self.separator == " " and self.skip_spaces
-
 
 @dataclass(frozen=True)
 class Table:
@@ -82,17 +77,15 @@ class Table:
         self, rows: TextRows, wanted: list[str], rejects: Rejects | None
     ) -> tuple[pa.Table, TextRows]:
         """The wanted columns as text, and the rows that they came from: those that are sound."""
-        flawed = np.flatnonzero(rows.table[:, FLAW] & TEXT_AFTER_QUOTE).tolist()
+        is_flawed = rows.table[:, FLAW] & TEXT_AFTER_QUOTE != 0
+        flawed, sound = np.flatnonzero(is_flawed).tolist(), np.flatnonzero(~is_flawed)
         remedy = "Double the quotes inside quotes, or use --quote none or the option escape."
         causes = dict.fromkeys(flawed, f"text follows a closing quote. {remedy}")
-        sound = np.flatnonzero(rows.table[:, FLAW] & TEXT_AFTER_QUOTE == 0)
 
         def ragged(row: arrow_csv.InvalidRow) -> str:
-            cause = (
-                f"it has {row.actual_columns} cells, and the table {row.expected_columns} columns."
-            )
             causes[int(sound[row.number - 1])] = (
-                f"{cause} Mend it, or check --separator and --quote."
+                f"it has {row.actual_columns} cells, and the table {row.expected_columns} columns. "
+                "Mend it, or check --separator and --quote."
             )
             return "skip"
 
@@ -138,7 +131,7 @@ def _separator_size(codes: Ints, data: Bytes, at: int, stop: int) -> int:
 
 @helper
 def _opens_cell(codes: Ints, data: Bytes, start: int, since: int, at: int) -> bool:
-    """Whether the quote at `at` does. `since` is the row's start, or follows its last quote."""
+    """Whether the quote at `at` opens a cell. `since` is the row's start or its last quote."""
     while codes[_SKIP_SPACES] and at > start and load8(data, at - 1) == SPACE != codes[_SEPARATOR]:
         at -= 1
     if at == start or len(codes) == _SEPARATOR + 1:
@@ -163,7 +156,7 @@ def _escapes(codes: Ints, data: Bytes, at: int) -> bool:
 
 @helper
 def _closing_quote(codes: Ints, data: Bytes, at: int) -> tuple[int, int, int]:
-    """Its position, or the end of the data; the line ends passed; and the escapes seen."""
+    """Find the closing quote or the data's end. Also returns the lines and escapes passed."""
     quote, lines, seen = codes[_QUOTE], 0, 0
     escape = _BACKSLASH if codes[_ESCAPE] == NO_BYTE else codes[_ESCAPE]
     while True:
@@ -201,7 +194,7 @@ def _joins_rows(codes: Ints, data: Bytes, start: int, stop: int) -> bool:
 
 @helper
 def _is_data(codes: Ints, header: Bytes, data: Bytes, start: int, stop: int) -> bool:
-    """Rows of bare separators, as spreadsheets leave, are not; nor is the header again."""
+    """Whether a row is data: neither bare separators, as spreadsheets leave, nor the header."""
     at = start
     while at < stop:
         size = _separator_size(codes, data, at, stop)

@@ -37,7 +37,7 @@ def sample_rows(
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
     separator, delimiter = dialect.separator or dialect.delimiter, dialect.delimiter
     kept = ("\n" if line.startswith(dialect.comment or "\n") else line for line in lines[first:])
-    if dialect.is_aligned:
+    if separator == " " and dialect.skip_spaces:  # any number of spaces separates cells
         kept = (line.rstrip(" \r\n") + "\n" for line in kept)
     reader = csv.reader(
         (line.replace(separator, delimiter) for line in kept),

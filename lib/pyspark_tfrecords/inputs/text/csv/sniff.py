@@ -29,7 +29,7 @@ class Sniffed(NamedTuple):
 
 
 def sniff(file: TextFile, options: CsvOptions) -> Sniffed | None:
-    """None for a file with nothing in it."""
+    """Detect a file's dialect and header. None for a file with nothing in it."""
     raw = file.head(MAX_LINE_BYTES).splitlines(keepends=True)[:2000]
     lines = [_decode(file, number, line) for number, line in enumerate(raw)]
     first = options.skip_rows or 0
@@ -77,7 +77,7 @@ def _decode(file: TextFile, number: int, line: bytes) -> str:
 
 
 def _header(file: TextFile, rows: Sequence[Row], options: CsvOptions) -> Row | None:
-    """`csv.Sniffer.has_header` is not used: it goes by lengths, and says no to "name,city"."""
+    """Find the header row, if any. `csv.Sniffer` goes by lengths, and misses "name,city"."""
     if options.header is not None and (not options.header or options.skip_rows is not None):
         return rows[0] if options.header else None
     width = usual_width(rows)
@@ -108,7 +108,7 @@ def _header(file: TextFile, rows: Sequence[Row], options: CsvOptions) -> Row | N
 
 
 def _header_over_text(rows: Sequence[Row], width: int, options: CsvOptions) -> Row | None:
-    """With no numbers to go by, only a lone cell is a title, and a name does not recur below."""
+    """Find the header above rows of words: the first row that is no title, unless it recurs."""
     untitled = (row for row in rows if row.filled > 1 or len(row.cells) == width < 3)
     header = next(untitled, rows[0])
     others = (row.cells for row in rows if row.cells != header.cells)
@@ -119,7 +119,7 @@ def _header_over_text(rows: Sequence[Row], width: int, options: CsvOptions) -> R
 
 
 def _could_be_title(row: Row, width: int) -> bool:
-    """As "Clicks" and "Exported:,2027-01-02" could, but not "ann,1" above two columns."""
+    """Whether a row may be a title, as "Clicks" or "Exported:,2027-01-02", but not "ann,1"."""
     if is_data(row.cells[0]) or row.filled > max(2, width // 2):
         return False
     fills_table = len(row.cells) == width and 2 * row.filled > width
@@ -139,7 +139,7 @@ def _is_above_an_index(body: Sequence[Row]) -> bool:
 
 
 def _check_is_data(file: TextFile, body: Sequence[Row], numeric: set[int]) -> None:
-    """A first row with numbers in it is data, unless those could be names: 0,1,2 or years."""
+    """Refuse a first row whose numbers could be column names, such as 0,1,2 or years."""
     cells = body[0].cells
     unnamed_index = not cells[0] and numeric == {0} and all(map(is_word, cells[1:]))
     if not (unnamed_index or any(map(is_data, cells))):

@@ -1,7 +1,7 @@
 """The type of each CSV column, from all of its cells."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,24 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pyspark_tfrecords.errors import DataError
-from pyspark_tfrecords.inputs.text import dates
+from pyspark_tfrecords.inputs.text import dates, number_types, numerals
 from pyspark_tfrecords.inputs.text.csv import cells as bits
 from pyspark_tfrecords.inputs.text.csv.convert import Reading, cleaned, quoted_lists
 from pyspark_tfrecords.inputs.text.ddl import pin_flag
-from pyspark_tfrecords.inputs.text.numbers import neither_int_nor_float, rounding_note
 from pyspark_tfrecords.options.inputs import CsvOptions
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import kind_of
 from pyspark_tfrecords.schema.widening import Observed, choose_type
 
+_SHIFTS = {".": 0, ",": bits.WITH_COMMA}
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
-_DRESSED_UP = re.compile(
+_FORMATTED_NUMBER = re.compile(
     r"[\u2212(]\d[\d.,]*\)?|\d[\d.,]*-|-?\d{1,3}(\s\d{3})+([.,]\d+)?|[\uff10-\uff19.\uff0e]+"
 )
 
 
 @dataclass
-class Seen:
+class CellSurvey:
     """What some cells, or the elements of their lists, can be read as."""
 
     readings: int = -1
@@ -38,27 +38,36 @@ class Seen:
     def add(self, cells: pa.Array) -> None:
         readings, traits, values, numbers, first_word = bits.classify(cells)
         word = cells[first_word].as_py().strip()[:80] if first_word >= 0 else None
-        self.merge(Seen(readings, traits, values, numbers, word))
+        self.merge(CellSurvey(readings, traits, values, numbers, word))
 
-    def merge(self, later: "Seen") -> None:
+    def merge(self, later: "CellSurvey") -> None:
         self.readings &= later.readings
         self.traits |= later.traits
         self.values += later.values
         self.numbers += later.numbers
         self.word = self.word or later.word
 
-    def with_mark(self, decimal: str) -> tuple[int, int]:
-        shift = bits.WITH_COMMA if decimal == "," else 0
-        return self.readings >> shift, self.traits >> shift
+    def traits_with(self, decimal: str) -> int:
+        return self.traits >> _SHIFTS[decimal]
 
     def is_numeric(self, decimal: str) -> bool:
-        return self.values > 0 and bool(self.with_mark(decimal)[0] & bits.NUMBER)
+        return self.values > 0 and bool(self.readings >> _SHIFTS[decimal] & numerals.NUMBER)
+
+    def observed(self, decimal: str) -> Observed:
+        traits = self.traits_with(decimal)
+        if not self.values:
+            return Observed("string" if self.traits & bits.MARKER else "null", has_values=False)
+        if not self.is_numeric(decimal):
+            return Observed("bool" if self.readings & bits.BOOLEAN else "string", is_text=True)
+        if traits & bits.LIKE_ID and not traits & numerals.DECIMALS:
+            return Observed("string", is_text=True)
+        return replace(number_types.observed_numbers(traits), is_text=True)
 
 
 @dataclass
 class ColumnSurvey:
-    cells: Seen = field(default_factory=Seen)
-    elements: Seen = field(default_factory=Seen)
+    cells: CellSurvey = field(default_factory=CellSurvey)
+    elements: CellSurvey = field(default_factory=CellSurvey)
     all_bracketed: bool = True
     all_quoted: bool = True  # as in ["a", "b"]
     delimited: bool = False  # some cell holds the array separator
@@ -78,7 +87,9 @@ class ColumnSurvey:
         if self.date_formats is None:
             self.date_formats = [options.date_format] if options.date_format else []
             self.date_formats += dates.formats_of(example)
-        self.date_formats = [f for f in self.date_formats if _fits(cells, f)]
+        self.date_formats = [
+            f for f in self.date_formats if _parses(dates.parse_dates, cleaned(cells), f)
+        ]
 
     def _add_lists(self, cells: pa.Array, separator: str | None) -> None:
         lists, bare = bits.split_lists(cells, separator)
@@ -86,10 +97,7 @@ class ColumnSurvey:
         self.delimited |= bool(separator and pc.any(pc.match_substring(cells, separator)).as_py())
         self.elements.add(lists.values)
         if self.all_quoted and self.all_bracketed:
-            try:
-                quoted_lists(cells)
-            except ValueError:
-                self.all_quoted = False
+            self.all_quoted = _parses(quoted_lists, cells)
 
     def merge(self, later: Self) -> None:
         self.cells.merge(later.cells)
@@ -104,50 +112,48 @@ class ColumnSurvey:
 
     @property
     def is_list(self) -> bool:
-        """Text in brackets, such as [deleted], is not a list."""
+        """Whether the cells are lists. Text in brackets, such as [deleted], is not one."""
         typed = self.elements.readings != 0 or self.all_quoted
         return self.delimited or (self.cells.values > 0 and self.all_bracketed and typed)
 
 
-def _fits(cells: pa.Array, date_format: str) -> bool:
+def _parses(parse: Callable[..., object], *arguments: object) -> bool:
     try:
-        dates.parse_dates(cleaned(cells), date_format)
+        parse(*arguments)
     except ValueError:
         return False
     return True
 
 
-def decide(
-    tallies: Mapping[str, ColumnSurvey],
+def choose_readings(
+    surveys: Mapping[str, ColumnSurvey],
     pinned: Mapping[str, Column],
     stored: Mapping[str, Column],
     separator: str,
     options: CsvOptions,
 ) -> tuple[list[Reading], list[str]]:
-    """How to read each column, and what the user should hear of it."""
+    """Decide how to read each column. Also returns the notes for the summary."""
     numeric = {
-        name: tally.cells
-        for name, tally in tallies.items()
-        if (kind_of(pinned[name]) in ("int64", "float") if name in pinned else not tally.is_list)
+        name: survey.cells
+        for name, survey in surveys.items()
+        if (kind_of(pinned[name]) in ("int64", "float") if name in pinned else not survey.is_list)
     }
     decimal = options.decimal or _decimal_mark(numeric, pinned, separator)
     readings, notes = [], list[str]()
-    for name, tally in tallies.items():
+    for name, survey in surveys.items():
         column = pinned.get(name) or choose_type(
-            name, _observed(name, tally, decimal), stored.get(name), add_missing=False
+            name, _observed(name, survey, decimal), stored.get(name)
         )
         is_list = column.type == "array"
-        seen, mark = (tally.elements, ".") if is_list else (tally.cells, decimal)
-        if name not in pinned:
-            _check_whole_numbers(column, seen.with_mark(mark)[1])
-        date_format = (
-            _date_format(name, tally, options.date_format)
-            if column.type in ("date", "timestamp")
-            else None
-        )
+        seen, mark = (survey.elements, ".") if is_list else (survey.cells, decimal)
+        leaf, traits = column.children[0] if is_list else column, seen.traits_with(mark)
+        if name not in pinned and kind_of(leaf) == "float" and number_types.fits_no_type(traits):
+            raise number_types.neither_int_nor_float(column)
+        is_time = column.type in ("date", "timestamp")
+        date_format = _date_format(name, survey, options.date_format) if is_time else None
         # A thousands mark is dropped only where every cell bears it out; else its row is bad.
-        grouped = seen.is_numeric(mark) and bool(seen.with_mark(mark)[1] & bits.GROUPED)
-        quoted = is_list and tally.all_bracketed and tally.all_quoted
+        grouped = seen.is_numeric(mark) and bool(traits & numerals.GROUPED)
+        quoted = is_list and survey.all_bracketed and survey.all_quoted
         readings.append(
             Reading(column, mark, grouped, date_format, quoted, options.array_separator)
         )
@@ -155,32 +161,17 @@ def decide(
     return readings, notes
 
 
-def _check_whole_numbers(column: Column, traits: int) -> None:
-    leaf = column.children[0] if column.children else column
-    if kind_of(leaf) == "float" and traits & bits.LARGE and not traits & bits.FRACTIONAL:
-        floats = Column(column.name, "float32")
-        raise neither_int_nor_float(
-            Column(column.name, "array", (floats,)) if column.children else floats
-        )
-
-
-def _decimal_mark(columns: Mapping[str, Seen], pinned: Container[str], separator: str) -> str:
-    """One mark serves the whole file. 1,234 alone cannot tell which it is."""
-    only = {
-        mark: [
-            n for n, seen in columns.items() if seen.is_numeric(mark) and not seen.is_numeric(other)
-        ]
-        for mark, other in (".,", ",.")
-    }
-    if only[","] and not only["."] and separator == ";":
+def _decimal_mark(columns: Mapping[str, CellSurvey], pinned: Container[str], separator: str) -> str:
+    """Choose the one decimal mark of the input. 1,234 alone is ambiguous, and is refused."""
+    points, commas = ({n: s for n, s in columns.items() if s.is_numeric(mark)} for mark in ".,")
+    only_points, only_commas = points.keys() - commas, [n for n in commas if n not in points]
+    if only_commas and not only_points and separator == ";":
         return ","
-    either = [
-        n for n, seen in columns.items() if seen.is_numeric(".") and seen.traits & bits.GROUPED
-    ]
+    either = [name for name, seen in points.items() if seen.traits & numerals.GROUPED]
     # In 307,412,518 the commas are no decimal marks, but they may part a list of three ids.
-    not_in_lists = bits.DECIMALS | bits.SHORT_GROUP
+    not_in_lists = numerals.DECIMALS | numerals.SHORT_GROUP
     lists = [n for n in either if n not in pinned and not columns[n].traits & not_in_lists]
-    if doubtful := only[","] or lists or (not only["."] and either):
+    if doubtful := only_commas or lists or (not only_points and either):
         raise DataError(
             f'column "{doubtful[0]}" has commas in its numbers, which could be decimal marks, '
             "thousands or lists. Say which with --input-option decimal=, or decimal=. or "
@@ -189,16 +180,21 @@ def _decimal_mark(columns: Mapping[str, Seen], pinned: Container[str], separator
     return "."
 
 
-def _observed(name: str, tally: ColumnSurvey, decimal: str) -> Observed:
-    cells, word = _observed_scalars(tally.cells, decimal), tally.cells.word
-    if tally.is_list or tally.elements.values:
-        cells = replace(cells, element=_observed_scalars(tally.elements, "."))
-    if tally.is_list:
+def _observed(name: str, survey: ColumnSurvey, decimal: str) -> Observed:
+    cells, word = survey.cells.observed(decimal), survey.cells.word
+    if survey.is_list or survey.elements.values:
+        cells = replace(cells, element=survey.elements.observed("."))
+    if survey.is_list:
         return replace(cells, type="array", small_integers=False)
-    if tally.date_formats:
-        kind = "timestamp" if dates.has_time(tally.date_formats[0]) else "date"
+    if survey.date_formats:
+        kind = "timestamp" if dates.has_time(survey.date_formats[0]) else "date"
         return replace(cells, type=kind, small_integers=False)
-    if cells.type == "string" and word and tally.cells.numbers and _DRESSED_UP.fullmatch(word):
+    if (
+        cells.type == "string"
+        and word
+        and survey.cells.numbers
+        and _FORMATTED_NUMBER.fullmatch(word)
+    ):
         raise DataError(
             f'column "{name}" holds numbers, and "{word}", which is not written as a plain one. '
             f"Rewrite such cells, or keep them as text with {pin_flag(Column(name, 'string'))}."
@@ -206,60 +202,40 @@ def _observed(name: str, tally: ColumnSurvey, decimal: str) -> Observed:
     return cells
 
 
-def _observed_scalars(seen: Seen, decimal: str) -> Observed:
-    kind, (readings, traits) = _scalar_type(seen, decimal), seen.with_mark(decimal)
-    small = kind in ("int64", "float64") and readings & bits.WHOLE and not traits & bits.LARGE
-    return Observed(kind, seen.values > 0, bool(small), is_text=True)
-
-
-def _scalar_type(seen: Seen, decimal: str) -> str:
-    readings, traits = seen.with_mark(decimal)
-    if not seen.values:
-        return "string" if seen.traits & bits.MARKER else "null"
-    if not readings & bits.NUMBER:
-        return "bool" if seen.readings & bits.BOOLEAN else "string"
-    if traits & bits.LIKE_ID and not traits & bits.DECIMALS:
-        return "string"
-    # pandas writes ids as 123456789.0 when some are missing, and float32 would change them.
-    like_floats = traits & (bits.DECIMALS | bits.NAN)
-    is_integer = readings & bits.WHOLE and (traits & bits.LARGE or not like_floats)
-    return "int64" if is_integer else "float64"
-
-
-def _date_format(name: str, tally: ColumnSurvey, given: str | None) -> str:
-    formats = tally.date_formats or [given or dates.ISO_TIME]
+def _date_format(name: str, survey: ColumnSurvey, given: str | None) -> str:
+    formats = survey.date_formats or [given or dates.ISO_TIME]
     if given in formats:
         return formats[0]
     if "%y" in formats[0]:
         choices = " or ".join(f"--input-option 'dateFormat={f}'" for f in formats)
         raise DataError(
-            f'column "{name}" holds dates such as "{tally.cells.word}", whose year has two digits, '
-            f"so they are ambiguous. Use {choices}, for years from 1969 to "
-            f"2068, or keep them as text with {pin_flag(Column(name, 'string'))}."
+            f'column "{name}" holds dates such as "{survey.cells.word}", whose year has two '
+            f"digits, so they are ambiguous. Use {choices}, for years from 1969 to 2068, "
+            f"or keep them as text with {pin_flag(Column(name, 'string'))}."
         )
     day_first = [f for f in formats if f.startswith(("%d/%m", "%d-%m"))]
     month_first = [f for f in formats if f.startswith("%m")]
     if day_first and month_first:
         raise DataError(
-            f'column "{name}" holds dates such as "{tally.cells.word}", where day and month could '
+            f'column "{name}" holds dates such as "{survey.cells.word}", where day and month could '
             f"be either way round. Use --input-option 'dateFormat={day_first[0]}' or "
             f"'dateFormat={month_first[0]}'."
         )
     return formats[0]
 
 
-def _notes(column: Column, seen: Seen, decimal: str, is_pinned: bool) -> Iterator[str]:
+def _notes(column: Column, seen: CellSurvey, decimal: str, is_pinned: bool) -> Iterator[str]:
     leaf: Sequence[Column] = column.children or [column]
     if leaf[0].type not in ("string", "binary"):
-        traits, is_integer = seen.with_mark(decimal)[1], kind_of(leaf[0]) == "int64"
+        traits, is_integer = seen.traits_with(decimal), kind_of(leaf[0]) == "int64"
         if seen.traits & bits.MARKER:
             yield f'column "{column.name}": cells such as NA, NULL or #N/A are read as null'
-        if is_integer and traits & bits.NAN:
+        if is_integer and traits & numerals.NAN:
             yield f'column "{column.name}" holds integers, so NaN is read as null'
-        if not is_pinned and leaf[0].type == "int64" and traits & bits.DECIMALS:
+        if not is_pinned and leaf[0].type == "int64" and traits & numerals.DECIMALS:
             yield f'column "{column.name}" is int64: its numbers are whole, though written with .0'
-        if not is_pinned and not is_integer and traits & bits.LARGE_INTEGER:
-            yield rounding_note(column.name)
+        if not is_pinned and not is_integer and traits & numerals.LARGE_INTEGER:
+            yield number_types.rounding_note(column.name)
     elif not is_pinned and seen.word and _WITH_UNIT.fullmatch(seen.word):
         yield f'column "{column.name}" is kept as text, since "{seen.word}" has a unit'
     elif not is_pinned and 2 * seen.numbers >= seen.values > 0:

@@ -18,17 +18,13 @@ from pyarrow import json as arrow_json
 
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import Source
+from pyspark_tfrecords.inputs.text import number_types
 from pyspark_tfrecords.inputs.text.ddl import parse_ddl
 from pyspark_tfrecords.inputs.text.decoding import TextFile
 from pyspark_tfrecords.inputs.text.json.rows import joined, novel_rows, split_objects
-from pyspark_tfrecords.inputs.text.json.types import BadValueError, Node, Numbers, fit, parse_object
+from pyspark_tfrecords.inputs.text.json.types import BadValueError, Node, fit, parse_object
 from pyspark_tfrecords.inputs.text.lines import NO_BYTE, Splitter, split_lines
-from pyspark_tfrecords.inputs.text.numbers import (
-    neither_int_nor_float,
-    rounding_note,
-    whole_numbers,
-)
-from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT
+from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT, HUGE_INTEGER, LARGE_INTEGER
 from pyspark_tfrecords.inputs.text.parts import TextInput, text_source
 from pyspark_tfrecords.inputs.text.rows import Segment, SplitterFor, TextRows
 from pyspark_tfrecords.inputs.text.survey import survey
@@ -49,7 +45,7 @@ def _splitter(documents: frozenset[Location], file: TextFile) -> Splitter:
 
 
 def _add_rows(root: Node, rows: TextRows, chosen: Sequence[int]) -> bool:
-    """Returns whether all were sound."""
+    """Add the chosen rows' values to `root`, and return whether all were valid objects."""
     sound = True
     for row in chosen:
         try:
@@ -100,7 +96,7 @@ class _Parser:
         return pa.concat_batches(batches), np.concatenate(lines)
 
     def _hides_faults(self, rows: TextRows) -> bool:
-        """Arrow skips keys that have no column, as those of a row that the survey gave up on."""
+        """Whether there are bad rows that Arrow may accept, as it skips keys with no column."""
         return self.saw_bad_rows and not _add_rows(Node(), rows, novel_rows(rows))
 
     def _with_arrow(self, rows: TextRows) -> pa.RecordBatch:
@@ -132,7 +128,8 @@ def _narrowed(parsed: pa.Array, arrow: pa.DataType) -> pa.Array:
     """Doubles as the float32 or integers that are wanted. Raises ValueError where in doubt."""
     if parsed.type == arrow:
         return parsed
-    narrow = whole_numbers(parsed, arrow) if pa.types.is_integer(arrow) else parsed.cast(arrow)
+    is_integer = pa.types.is_integer(arrow)
+    narrow = number_types.whole_numbers(parsed, arrow) if is_integer else parsed.cast(arrow)
     for before, after in zip(_leaves(parsed), _leaves(narrow), strict=True):
         if before.type != after.type:
             size, limit = pc.abs(before), FLOAT32_LIMIT if after.type == pa.float32() else 2.0**53
@@ -155,37 +152,37 @@ def json_source(text: TextInput, options: JsonOptions) -> Source:
     spanning = overlap_io(lambda file: bool(_SPANS_LINES.match(file.head())), files)
     documents = frozenset(f.location for f, spans in zip(files, spanning, strict=True) if spans)
     splitter = functools.partial(_splitter, documents)
-    new_tally = functools.partial(_JsonSurvey, set(pins))
-    segments, tally = survey(
-        text, splitter, new_tally, divisible=lambda f: f.location not in documents
-    )
+    new_survey = functools.partial(_JsonSurvey, set(pins))
+    segments, seen = survey(text, splitter, new_survey, lambda f: f.location not in documents)
     for segment in (segment for segment in segments if segment.file.location in documents):
         _check_closed(segment)
     in_folders = {column.name for column in text.folders.columns}
     before = {name: column for name, column in text.stored.items() if name not in in_folders}
     required = [name for name in text.required if name in before]
-    if not (nodes := dict.fromkeys((*required, *pins), Node()) | tally.root.children):
+    if not (nodes := dict.fromkeys((*required, *pins), Node()) | seen.root.children):
         _refuse_fieldless(text, segments, splitter)
     picks = text.picks(list(nodes))
     columns = {
         old: pins.get(old)
-        or choose_type(old, nodes[old].observed(), before.get(new), text.add_missing)
+        or choose_type(old, nodes[old].observed(), before.get(new), bool(text.required))
         for old, new in picks
     }
-    inferred = {name: nodes[name] for name in columns if name not in pins}
-    for name, node in inferred.items():
-        if node.has(Numbers.LARGE | Numbers.ONLY_FLOAT, without=Numbers.FRACTION):
-            raise neither_int_nor_float(columns[name])
-    rounded = Numbers.LARGE_INTEGER | Numbers.FRACTION
-    notes = [rounding_note(name) for name, node in inferred.items() if node.has(rounded)]
-    lenient = {name for name in columns if name in pins or nodes[name].has(Numbers.HUGE)}
+    notes, lenient = [], set(pins)
+    for name in (name for name in columns if name not in pins):
+        inside = list(nodes[name].walk())
+        if any(node.needs_pin for node in inside):
+            raise number_types.neither_int_nor_float(columns[name])
+        if any(n.traits & LARGE_INTEGER and n.traits & number_types.FRACTIONAL for n in inside):
+            notes.append(number_types.rounding_note(name))
+        if any(node.traits & HUGE_INTEGER for node in inside):
+            lenient.add(name)
     as_parsed = tuple(nodes[name].as_parsed(column) for name, column in columns.items())
-    parser = _Parser(tuple(columns.values()), as_parsed, lenient, tally.saw_bad_rows)
+    parser = _Parser(tuple(columns.values()), as_parsed, lenient, seen.saw_bad_rows)
     return text_source(text, parser.columns, segments, splitter, parser, notes)
 
 
 def _check_closed(segment: Segment) -> None:
-    """An array that was cut between two objects would otherwise pass for a whole one."""
+    """Refuse an unclosed array: cut between two objects, it would pass for a whole one."""
     file = segment.file
     if file.head().lstrip().startswith(b"["):
         tail = b"".join(file.chunks(max(segment.end - 4096, 0)))
@@ -194,7 +191,7 @@ def _check_closed(segment: Segment) -> None:
 
 
 def _refuse_fieldless(text: TextInput, segments: Sequence[Segment], splitter: SplitterFor) -> None:
-    """Name the first bad row, if that is why no field was seen."""
+    """Refuse input with no keys, naming the first bad row if that is the cause."""
     parser = _Parser(columns := (Column("", "null"),), columns, set())
     for part in text_source(text, parser.columns, segments, splitter, parser).cut(1):
         next(part(Rejects(0)), None)

@@ -5,33 +5,22 @@ import numpy as np
 from pyspark_tfrecords.inputs.text.lines import (
     CR,
     LF,
+    NO_BYTE,
     SPACE,
     START,
     STOP,
     ends_line,
     find_any,
+    find_byte,
     put_row,
 )
-from pyspark_tfrecords.inputs.text.numerals import (
-    FAILED,
-    FRACTION,
-    LOWER_CASE,
-    MINUS,
-    POINT,
-    ZERO,
-    is_digit,
-    read_digits,
-    whole_value,
-)
+from pyspark_tfrecords.inputs.text.numerals import POINT, read_number
 from pyspark_tfrecords.inputs.text.rows import TextRows
 from pyspark_tfrecords.jit.intrinsics import copy, load8, shift_right, store8
 from pyspark_tfrecords.jit.kernels import Bytes, IntTable, OutBytes, OutInts, helper, kernel
 from pyspark_tfrecords.schema.columns import MAX_DEPTH
 
 QUOTE, BACKSLASH, COMMA, COLON, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b'"\\,:[]{}'
-_E = ord("e")
-# Types of number. That of any other value is its first byte.
-_INTEGER, _LARGE_INTEGER, _HUGE_INTEGER, _FRACTION, _WHOLE, _LARGE_WHOLE, _HUGE_WHOLE = range(1, 8)
 _MULTIPLIER = 0x1E3779B97F4A7C15
 _SLOTS = 1 << 16
 
@@ -48,7 +37,7 @@ def _string_end(data: Bytes, at: int) -> int:
 
 @kernel
 def split_objects(data: Bytes, limit: int, at_end: bool, table: IntTable) -> tuple[int, int, int]:
-    """Rows are the objects of an array, or objects that follow each other, over any lines.
+    """Split an array of objects, or objects that follow each other over any lines, into rows.
 
     Whatever else stands between them becomes a row too, so that it is reported.
     """
@@ -84,46 +73,6 @@ def split_objects(data: Bytes, limit: int, at_end: bool, table: IntTable) -> tup
 def _mix(code: int, value: int) -> int:
     code = (code ^ value) * _MULTIPLIER
     return code ^ shift_right(code, 29)
-
-
-@helper
-def _float_type(data: Bytes, first: int, at: int, stop: int) -> tuple[int, int]:
-    """`at` is the point or the exponent of the number that starts at `first`."""
-    at += load8(data, at) == POINT
-    while is_digit(data, at, stop):
-        at += 1
-    end = _scalar_end(data, at, stop)
-    if end == at and load8(data, at - 1) != ZERO:
-        return _FRACTION, end
-    value = whole_value(data, first, end, POINT)
-    if value < 0:
-        return _FRACTION if value == FRACTION else _HUGE_WHOLE, end
-    return _LARGE_WHOLE if value > 2**24 else _WHOLE, end
-
-
-@helper
-def _number_type(data: Bytes, at: int, stop: int) -> tuple[int, int]:
-    first = at = at + (load8(data, at) == MINUS)
-    while is_digit(data, at, stop):
-        at += 1
-    if at == first:  # -Infinity, or no number
-        return MINUS, _scalar_end(data, at, stop)
-    if at < stop and (load8(data, at) == POINT or load8(data, at) | LOWER_CASE == _E):
-        return _float_type(data, first, at, stop)
-    if at - first < 8:
-        return _INTEGER, at
-    value, after = read_digits(data, first, at)
-    return _HUGE_INTEGER if after == FAILED else _LARGE_INTEGER if value > 2**24 else _INTEGER, at
-
-
-@helper
-def _scalar_end(data: Bytes, at: int, stop: int) -> int:
-    while at < stop:
-        byte = load8(data, at)
-        if byte == COMMA or byte == CLOSE_ARRAY or byte == CLOSE_OBJECT:
-            break
-        at += 1
-    return at
 
 
 @helper
@@ -168,10 +117,12 @@ def _find_novel(
                         path = (path ^ load8(data, position)) * _MULTIPLIER
                     path = _mix(path, COLON)
                     continue
-            elif kind == MINUS or is_digit(data, start, stop):
-                kind, at = _number_type(data, start, stop)
             elif kind != OPEN_ARRAY and kind != OPEN_OBJECT:
-                at = _scalar_end(data, at, stop)
+                traits, _, at = read_number(data, start, stop, POINT, NO_BYTE)
+                if traits:
+                    kind = traits << 8  # the kind of any other value is its first byte
+                else:
+                    at = find_byte(data, start + 1, stop, COMMA, CLOSE_ARRAY, CLOSE_OBJECT)
             code = _mix(path, kind)
             if code != last:
                 is_novel |= _is_new(seen, code)
@@ -183,7 +134,7 @@ def _find_novel(
 
 
 def novel_rows(rows: TextRows) -> list[int]:
-    """Types inferred from these rows alone are those of all rows, provided that they are sound."""
+    """The rows that first show a type at a path. If valid, they give the types of all rows."""
     novel, paths = np.empty(len(rows), np.uint8), np.zeros(MAX_DEPTH + 4, np.int64)
     _find_novel(rows.data, rows.table, np.zeros(_SLOTS, np.int64), paths, novel)
     return list(np.flatnonzero(novel).tolist())

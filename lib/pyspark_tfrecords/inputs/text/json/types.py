@@ -4,17 +4,22 @@ import json
 import math
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from enum import Flag, auto
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from pyspark_tfrecords.errors import SchemaError
-from pyspark_tfrecords.inputs.text.numbers import TooLargeError, too_large
-from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT
+from pyspark_tfrecords.inputs.text import numerals
+from pyspark_tfrecords.inputs.text.number_types import (
+    TooLargeError,
+    fits_no_type,
+    observed_numbers,
+    too_large,
+)
 from pyspark_tfrecords.schema.columns import FLOATS, INTEGERS, MAX_DEPTH, Column
 from pyspark_tfrecords.schema.widening import Observed
 
@@ -45,7 +50,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _finite(text: str) -> float:
-    """A number too large for a double stays finite, so that it is refused as too large."""
+    """Parse a float, clamped to a double's range so that it is later refused as too large."""
     return max(-sys.float_info.max, min(float(text), sys.float_info.max))
 
 
@@ -74,47 +79,24 @@ def parse_object(text: bytes) -> dict[str, Any]:
     raise BadValueError(_TOO_DEEP)
 
 
-class Numbers(Flag):
-    """The kinds of number that decide a field's type."""
-
-    NONE = 0
-    FLOAT = auto()  # written as one, or NaN
-    FRACTION = auto()
-    LARGE = auto()  # whole, and float32 may not hold it
-    LARGE_INTEGER = auto()  # and written as an integer
-    HUGE = auto()  # an integer that int64 does not hold
-    ONLY_FLOAT = auto()  # no fraction, yet no exact integer: infinite, or a float above 2^53
-
-    @classmethod
-    def of(cls, value: float) -> "Numbers":
-        size = abs(value)
-        if isinstance(value, int):
-            large = cls.LARGE | cls.LARGE_INTEGER if size > 2**24 else cls.NONE
-            return large if -(2**63) <= value < 2**63 else large | cls.HUGE
-        if not math.isfinite(value):
-            return cls.FLOAT if math.isnan(value) else cls.FLOAT | cls.ONLY_FLOAT
-        if value % 1 or size >= 1e38:  # as `whole_value` has it
-            return cls.FLOAT | cls.FRACTION
-        large = cls.LARGE if size > 2**24 else cls.NONE
-        return cls.FLOAT | large | (cls.ONLY_FLOAT if size > 2**53 else cls.NONE)
-
-
 @dataclass
 class Node:
     """The values seen at one path. The first kind wins; rows with another are bad."""
 
     kind: str | None = None
-    numbers: Numbers = Numbers.NONE
+    traits: int = 0  # of its numbers
     children: dict[str, "Node"] = field(default_factory=dict)
 
     def add(self, value: Any) -> None:
         if value is None:
             return
         self.kind = self.kind or _NAMES[type(value)]
-        if self.kind != _NAMES[type(value)]:
+        is_settled = isinstance(value, float) and self.traits & numerals.FRACTION  # it stays float
+        if is_settled or self.kind != _NAMES[type(value)]:
             return
         if self.kind == "a number":
-            self.numbers |= Numbers.of(value)
+            text = repr(value + 1 if value == -(2**63) else value)  # int64 holds it, unlike 2^63
+            self.traits |= numerals.traits_of(np.frombuffer(text.encode(), np.uint8))
         elif isinstance(value, list):
             element = self.children.setdefault("element", Node())
             for item in value:
@@ -126,14 +108,19 @@ class Node:
     def merge(self, later: "Node") -> None:
         self.kind = self.kind or later.kind
         if self.kind == later.kind:
-            self.numbers |= later.numbers
+            self.traits |= later.traits
             for key, child in later.children.items():
                 self.children.setdefault(key, Node()).merge(child)
 
-    def has(self, numbers: Numbers, without: Numbers = Numbers.NONE) -> bool:
-        """Whether this field, or one inside it, has all of `numbers` and none of `without`."""
-        here = numbers in self.numbers and not without & self.numbers
-        return here or any(child.has(numbers, without) for child in self.children.values())
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+    @property
+    def needs_pin(self) -> bool:
+        """Whether no type holds its numbers exactly. Text does hold integers beyond int64."""
+        return fits_no_type(self.traits & ~numerals.HUGE_INTEGER)
 
     def count(self) -> int:
         return sum(child.count() for child in self.children.values()) or 1
@@ -153,23 +140,14 @@ class Node:
         if self.kind == "an array":
             return Observed("array", element=inner["element"])
         if self.kind == "a number":
-            small = not self.numbers & (Numbers.FRACTION | Numbers.LARGE | Numbers.ONLY_FLOAT)
-            return Observed(self._number_type(), small_integers=small)
+            as_text = fits_no_type(self.traits) and not self.needs_pin  # so that ids stay exact
+            return Observed("string") if as_text else observed_numbers(self.traits)
         types = {None: "null", "an object": "struct", "a string": "string"}
         return Observed(types.get(self.kind, "bool"), self.kind is not None, fields=inner)
 
-    def _number_type(self) -> str:
-        if Numbers.FRACTION in self.numbers:
-            return "float64"
-        if Numbers.LARGE not in self.numbers:
-            return "float64" if Numbers.FLOAT in self.numbers else "int64"
-        if Numbers.ONLY_FLOAT in self.numbers:
-            return "float32"  # only for the advice to pin it so
-        return "string" if Numbers.HUGE in self.numbers else "int64"  # as text, ids stay exact
-
     def as_parsed(self, column: Column) -> Column:
         """`column` as Arrow is to parse it: with doubles wherever floats are written or wanted."""
-        if column.type in FLOATS or (column.type == "int64" and Numbers.FLOAT in self.numbers):
+        if column.type in FLOATS or (column.type == "int64" and self.traits & numerals.AS_FLOAT):
             return replace(column, type="float64")
         inner = (self.children.get(c.name, Node()).as_parsed(c) for c in column.children)
         return replace(column, children=tuple(inner))
@@ -210,7 +188,10 @@ def _fit_scalar(value: Any, kind: str, lenient: bool) -> Any:
         if lenient:
             return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
     elif kind in FLOATS and is_number:
-        if abs(number := float(value)) >= FLOAT32_LIMIT and "inf" not in str(value).lower():
+        if (
+            abs(number := float(value)) >= numerals.FLOAT32_LIMIT
+            and "inf" not in str(value).lower()
+        ):
             raise TooLargeError
         return number
     elif kind in INTEGERS and is_number:

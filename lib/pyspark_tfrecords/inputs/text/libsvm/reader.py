@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.text.decoding import TextFile
 from pyspark_tfrecords.inputs.text.libsvm import rows as compiled
 from pyspark_tfrecords.inputs.text.lines import START, Splitter, split_lines
-from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT
+from pyspark_tfrecords.inputs.text.numerals import FLOAT32_LIMIT, INFINITE
 from pyspark_tfrecords.inputs.text.parts import TextInput, text_source
 from pyspark_tfrecords.inputs.text.rows import TextRows
 from pyspark_tfrecords.inputs.text.survey import survey
@@ -28,22 +27,9 @@ from pyspark_tfrecords.schema.features import kind_of
 from pyspark_tfrecords.schema.widening import Observed, choose_type
 from pyspark_tfrecords.write.rejects import Rejects
 
-_NUMBER = re.compile(rb"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|nan|inf|infinity)", re.I)
-
 
 def _splitter(_: TextFile) -> Splitter:
     return functools.partial(split_lines, compiled.HASH)
-
-
-def _whole(text: bytes) -> int | None:
-    number = Decimal(text.decode())
-    fits = number.is_finite() and number.copy_abs() < 2**63
-    return int(number) if fits and number == number.to_integral_value() else None
-
-
-def _doubts(rows: TextRows) -> NDArray[np.int64]:
-    """Room for the worst case. Pages that are never touched take no memory."""
-    return np.empty((len(rows.bytes) + len(rows), 5), np.int64)
 
 
 class _LibsvmSurvey:
@@ -51,18 +37,7 @@ class _LibsvmSurvey:
         self.counts = np.zeros(compiled.LARGE + 1, np.int64)
 
     def add(self, rows: TextRows) -> None:
-        doubts = _doubts(rows)
-        count = compiled.survey(rows.data, rows.table, self.counts, doubts)
-        spans = doubts[:count, compiled.TEXT_START :].tolist()
-        for text in {rows.data[start:stop].tobytes() for start, stop in spans}:
-            if not _NUMBER.fullmatch(text):
-                continue
-            if (whole := _whole(text)) is not None:
-                self.counts[compiled.LARGE] += abs(whole) > 2**24
-            else:
-                self.counts[
-                    compiled.FRACTIONS if abs(float(text)) < 2**63 else compiled.NOT_INT64
-                ] += 1
+        compiled.survey(rows.data, rows.table, self.counts)
 
     def merge(self, later: Self) -> None:
         self.counts += later.counts
@@ -97,7 +72,8 @@ class _Parser:
         ]
 
     def __call__(self, rows: TextRows, rejects: Rejects) -> tuple[pa.RecordBatch, Ints]:
-        size, doubts = len(rows.bytes) + len(rows), _doubts(rows)
+        size = len(rows.bytes) + len(rows)  # the worst case: untouched pages take no memory
+        doubts = np.empty((size, compiled.TRAITS + 1), np.int64)
         results = np.empty((len(rows), compiled.QID + 1), np.int64)
         whole_labels, labels = np.empty(size, np.int64), np.empty(size, np.float32)
         fields, indices = np.empty((2, size // 3 + 1), np.int64)
@@ -136,18 +112,16 @@ class _Parser:
     ) -> dict[int, str]:
         """Read what the compiled code left to Python. Returns the cause for each bad row."""
         causes: dict[int, str] = {}
-        for row, target, slot, start, stop in doubts.tolist():
+        for row, target, slot, start, stop, traits in doubts.tolist():
             text = rows.data[start:stop].tobytes()
-            if not _NUMBER.fullmatch(text):
+            if not traits:
                 fault = compiled.BAD_FEATURE if target == compiled.VALUE else compiled.BAD_LABEL
                 before = rows.data[max(rows.table[row, START], start - 50) : start].tobytes()
                 causes.setdefault(row, self._cause(fault, re.split(rb"\s", before)[-1] + text))
             elif target == compiled.LABEL and self.whole_labels:
-                if (whole := _whole(text)) is None:
-                    cause = f"the label {_quoted(text)} is not an int64. Use --label-type float."
-                    causes.setdefault(row, cause)
-                targets[target][slot] = whole or 0
-            elif abs(number := float(text)) >= FLOAT32_LIMIT and b"inf" not in text.lower():
+                cause = f"the label {_quoted(text)} is not an int64. Use --label-type float."
+                causes.setdefault(row, cause)
+            elif abs(number := float(text)) >= FLOAT32_LIMIT and not traits & INFINITE:
                 causes.setdefault(row, f"{_quoted(text)} is too large for float32. Scale it.")
             else:
                 targets[target][slot] = number
@@ -182,19 +156,16 @@ def _are_binary(counts: Sequence[int]) -> bool:
 
 def _observed_labels(counts: Sequence[int]) -> Observed:
     # Beside large labels a nan is a bad row, since as floats they would be rounded.
-    floats = counts[compiled.FRACTIONS] or (
-        counts[compiled.NOT_INT64] and not counts[compiled.LARGE]
-    )
-    one = Observed(
-        "float32" if floats else "int64", small_integers=not (floats or counts[compiled.LARGE])
-    )
+    large = counts[compiled.LARGE]
+    floats = counts[compiled.FRACTIONS] or (counts[compiled.NOT_INT64] and not large)
+    one = Observed("float32" if floats else "int64", small_integers=not (floats or large))
     return Observed("array", element=one) if counts[compiled.LISTS] else replace(one, element=one)
 
 
 def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:
-    segments, tally = survey(text, _splitter, _LibsvmSurvey)
-    counts = tally.counts.tolist()
-    label = choose_type("label", _observed_labels(counts), text.stored.get("label"), False)
+    segments, seen = survey(text, _splitter, _LibsvmSurvey)
+    counts = seen.counts.tolist()
+    label = choose_type("label", _observed_labels(counts), text.stored.get("label"))
     lists = label.type == "array"
     whole = kind_of(label.children[0] if lists else label) == "int64"
     half = max(counts[compiled.LINES], 1) / 2

@@ -2,19 +2,13 @@
 
     [label[,label...][:weight]] [qid:N] [field:]index:value ... [# comment]
 
-Labels and values that `read_float` cannot vouch for are noted, by span, for Python to read.
+Labels and values that the lexer cannot convert exactly are listed in `doubts` for Python to read.
 """
 
 from pyspark_tfrecords.codec.wire import INT64_MAX
-from pyspark_tfrecords.inputs.text.lines import START, STOP, is_blank, skip_blanks
-from pyspark_tfrecords.inputs.text.numerals import (
-    FAILED,
-    POINT,
-    ZERO,
-    read_digits,
-    read_float,
-    read_sign,
-)
+from pyspark_tfrecords.inputs.text import numerals
+from pyspark_tfrecords.inputs.text.lines import SPACE, START, STOP, TAB, find_byte, skip_blanks
+from pyspark_tfrecords.inputs.text.numerals import FAILED, read_digits, read_float, read_token
 from pyspark_tfrecords.jit.intrinsics import load8, load32
 from pyspark_tfrecords.jit.kernels import Bytes, Ints, IntTable, OutFloats, OutInts, helper, kernel
 
@@ -23,35 +17,21 @@ _QID = int.from_bytes(b"qid:", "little")
 
 # What a line is like: the columns of `survey`'s counts.
 LINES, LISTS, WEIGHTS, UNLABELLED, QIDS, PAIRS, TRIPLES = range(7)
-# What a label is like: more of them. NOT_INT64 is for those that have no fraction, such as nan.
+# What a label is like: further columns. NOT_INT64 counts nan, inf and those beyond int64.
 MINUS_ONES, ZEROS, ONES, FRACTIONS, NOT_INT64, LARGE = range(7, 13)
 # What the input is like: the entries of `form`.
 HAS_LISTS, HAS_WEIGHTS, HAS_FIELDS, WHOLE_LABELS, OFFSET, HAS_LABELS = range(6)
 # What was made of each line: the columns of `results`. A bad line's span is the token at fault.
 FAULT, FAULT_START, FAULT_STOP, LABELS, FEATURES, WEIGHTED, QID = range(7)
 SOUND, BAD_LABEL, NO_LABEL, BAD_QID, BAD_FEATURE, BAD_INDEX = range(6)
-# What Python is to read: the columns of `doubts`, and the values of TARGET.
-ROW, TARGET, SLOT, TEXT_START, TEXT_STOP = range(5)
+# The numbers left for Python to read: the columns of `doubts`, and the values of TARGET.
+ROW, TARGET, SLOT, TEXT_START, TEXT_STOP, TRAITS = range(6)
 LABEL, WEIGHT, VALUE = range(3)
 
 
 @helper
-def _is_end(data: Bytes, at: int, stop: int) -> bool:
-    return at == stop or is_blank(load8(data, at)) or load8(data, at) == HASH
-
-
-@helper
 def _token_end(data: Bytes, at: int, stop: int) -> int:
-    while not _is_end(data, at, stop):
-        at += 1
-    return at
-
-
-@helper
-def _find(data: Bytes, at: int, stop: int, byte: int) -> int:
-    while at < stop and load8(data, at) != byte:
-        at += 1
-    return at
+    return find_byte(data, at, stop, SPACE, TAB, HASH)
 
 
 @helper
@@ -64,23 +44,11 @@ def _label_span(data: Bytes, start: int, stop: int, has_lists: bool) -> tuple[in
     """Where the labels start and stop, and where their token does. A line may have no label."""
     at = skip_blanks(data, start, stop)
     end = _token_end(data, at, stop)
-    colon = _find(data, at, end, COLON)
-    could_be_feature = colon < end and _find(data, at, colon, COMMA) == colon
+    colon = find_byte(data, at, end, COLON)
+    could_be_feature = colon < end and find_byte(data, at, colon, COMMA) == colon
     if _is_qid(data, at, stop) or (could_be_feature and (at > start or has_lists)):
         return at, at, at
     return at, colon, end
-
-
-@helper
-def _whole_number(data: Bytes, at: int, stop: int) -> tuple[int, bool]:
-    """For such as -1, +1 and 1.00."""
-    sign, at = read_sign(data, at, stop)
-    value, at = read_digits(data, at, stop)
-    if at != FAILED and at < stop and load8(data, at) == POINT:
-        at += 1
-        while at < stop and load8(data, at) == ZERO:
-            at += 1
-    return sign * value, at == stop
 
 
 @helper
@@ -91,31 +59,28 @@ def _doubt(doubts: IntTable, count: int, row: int, target: int, slot: int, a: in
 
 
 @kernel
-def survey(data: Bytes, table: IntTable, counts: OutInts, doubts: IntTable) -> int:
-    """Count kinds of line. Notes labels that may or may not be whole, and returns how many."""
-    doubted = 0
+def survey(data: Bytes, table: IntTable, counts: OutInts) -> None:
+    """Count the kinds of line and of label."""
     for row in range(len(table)):
         stop = table[row, STOP]
         at, labels_end, end = _label_span(data, table[row, START], stop, False)
         counts[LINES] += 1
         counts[WEIGHTS] += labels_end < end
         counts[UNLABELLED] += at == end
-        counts[TRIPLES] += _find(data, labels_end + 1, end, COLON) < end
+        counts[TRIPLES] += find_byte(data, labels_end + 1, end, COLON) < end
         numeric = True
-        is_list = _find(data, at, labels_end, COMMA) < labels_end
+        is_list = find_byte(data, at, labels_end, COMMA) < labels_end
         while at < labels_end:
-            comma = _find(data, at, labels_end, COMMA)
-            whole, is_whole = _whole_number(data, at, comma)
-            counts[LARGE] += is_whole and abs(whole) > 2**24
-            if is_whole and abs(whole) <= 1:
-                counts[ZEROS + whole] += 1
-            if not is_whole:
-                value, after = read_float(data, at, comma)
-                if after == comma and value % 1 != 0:
-                    counts[FRACTIONS] += 1
-                else:
-                    numeric &= after == comma
-                    doubted = _doubt(doubts, doubted, row, LABEL, 0, at, comma)
+            comma = find_byte(data, at, labels_end, COMMA)
+            traits, size = read_token(data, at, comma)
+            if size != FAILED:
+                counts[LARGE] += traits & numerals.LARGE != 0
+                if size <= 1 and not traits & numerals.EXPONENT:
+                    counts[ZEROS + numerals.read_sign(data, at, comma)[0] * size] += 1
+            elif traits:
+                is_fraction = traits & numerals.FRACTION and not traits & numerals.HUGE_FLOAT
+                counts[FRACTIONS if is_fraction else NOT_INT64] += 1
+            numeric &= traits != 0 and not traits & (numerals.NAN | numerals.INFINITE)
             at = comma + 1
         counts[LISTS] += is_list and numeric
         at = skip_blanks(data, end, stop)
@@ -123,10 +88,9 @@ def survey(data: Bytes, table: IntTable, counts: OutInts, doubts: IntTable) -> i
             counts[QIDS] += 1
             at = skip_blanks(data, _token_end(data, at, stop), stop)
         end = _token_end(data, at, stop)
-        colon = _find(data, at, end, COLON)
+        colon = find_byte(data, at, end, COLON)
         if colon < end:
-            counts[TRIPLES if _find(data, colon + 1, end, COLON) < end else PAIRS] += 1
-    return doubted
+            counts[TRIPLES if find_byte(data, colon + 1, end, COLON) < end else PAIRS] += 1
 
 
 @helper
@@ -150,7 +114,7 @@ def parse(
     values: OutFloats,
     doubts: IntTable,
 ) -> int:
-    """Returns the number of doubts. A bad line keeps what it had before its fault."""
+    """Parse lines into the output arrays, a bad one up to its fault. Returns the doubts' count."""
     has_fields, offset = form[HAS_FIELDS], form[OFFSET]
     label = feature = doubted = 0
     for row in range(len(table)):
@@ -160,9 +124,12 @@ def parse(
             labels_end = end = token
         at, fault = token, SOUND
         while token < end and at <= labels_end:
-            comma = _find(data, at, labels_end, COMMA)
-            whole_labels[label], sure = _whole_number(data, at, comma)
-            if not form[WHOLE_LABELS]:
+            comma = find_byte(data, at, labels_end, COMMA)
+            if form[WHOLE_LABELS]:
+                size = read_token(data, at, comma)[1]
+                whole_labels[label] = numerals.read_sign(data, at, comma)[0] * size
+                sure = size != FAILED
+            else:
                 labels[label], after = read_float(data, at, comma)
                 sure = after == comma
             if not sure:
@@ -181,7 +148,7 @@ def parse(
             token = skip_blanks(data, end, stop)
             if _is_qid(data, token, stop):
                 results[row, QID], at = read_digits(data, token + 4, stop)
-                if at == FAILED or not _is_end(data, at, stop):
+                if at == FAILED or at != _token_end(data, at, stop):
                     fault = BAD_QID
                 else:
                     token = skip_blanks(data, at, stop)
@@ -197,7 +164,7 @@ def parse(
             else:
                 indices[feature] = index + offset
                 values[feature], end = read_float(data, at, stop)
-                if end == FAILED or not _is_end(data, end, stop):
+                if end == FAILED or end != _token_end(data, end, stop):
                     end = _token_end(data, at, stop)
                     doubted = _doubt(doubts, doubted, row, VALUE, feature, at, end)
                 feature += 1
@@ -205,4 +172,6 @@ def parse(
         results[row, FAULT], results[row, FAULT_START] = fault, token
         results[row, FAULT_STOP] = _token_end(data, token, stop)
         results[row, LABELS], results[row, FEATURES] = label - first_label, feature - first_feature
+    for doubt in doubts[:doubted]:
+        doubt[TRAITS] = read_token(data, doubt[TEXT_START], doubt[TEXT_STOP])[0]
     return doubted
