@@ -23,9 +23,7 @@ def memory_source(data: Any, shuffle_seed: int | None) -> Source:
         data = _from_pandas(data)
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
         for name in (name for name, dtype in data.schema.items() if dtype == polars.Object):
-            raise DataError(
-                f'column "{name}" holds Python objects. Use map_elements() on it.'
-            )
+            raise DataError(f'column "{name}" holds Python objects. Use map_elements() on it.')
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     if isinstance(data, pa.Table):

@@ -83,6 +83,7 @@ class LibsvmOptions(LibsvmFlags):
     weights: bool | None = option(
         None, YES_OR_NO, "Whether 3:0.5 at the start of a line is label:weight, or a feature."
     )
+    multilabel: bool = option(False, YES_OR_NO, "Make labels a list, even if none has several.")
 
 
 @dataclass(frozen=True, kw_only=True)

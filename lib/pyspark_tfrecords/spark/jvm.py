@@ -161,8 +161,9 @@ def plan_text(frame: "DataFrame") -> str:
 @unless_spark_fails()
 def root_urls(frame: "DataFrame") -> list[str] | None:
     """The paths that were given to the readers under the frame, as far as Spark tells."""
-    leaves = _items(frame._jdf.queryExecution().analyzed().collectLeaves())
-    return [url for leaf in leaves for url in _paths_of(leaf)]
+    query = frame._jdf.queryExecution().analyzed()
+    plans = [query, *_items(query.subqueriesAll())]
+    return [url for p in plans for leaf in _items(p.collectLeaves()) for url in _paths_of(leaf)]
 
 
 def _paths_of(leaf: Any) -> list[str]:

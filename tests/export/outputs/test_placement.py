@@ -118,8 +118,10 @@ def test_the_data_source_does_not_write_into_its_input(spark, out, tmp_path):
     spark.range(4).selectExpr("id", "id % 2 AS n").write.partitionBy("n").parquet(f"{tmp_path}/in")
     before = state(tmp_path)
     loaded = spark.read.format("tfrecords").option("split", "train").load(str(out))
-    with pytest.raises(tfr.UsageError, match="overlaps the input"):
-        tfr.write(loaded, out, "overwrite")
+    loaded.createOrReplaceTempView("loaded")
+    for frame in (loaded, spark.range(9).where("id IN (SELECT id FROM loaded)")):
+        with pytest.raises(tfr.UsageError, match="overlaps the input"):
+            tfr.write(frame, out, "overwrite")
     for frame in (loaded, tfr.read(spark, out, split="train").repartition(2)):
         with pytest.raises(Exception, match="overlaps the input"):
             save(frame, out)

@@ -266,3 +266,15 @@ def test_a_layout_that_could_be_another_is_refused(error_of, export, name, text,
 @pytest.mark.parametrize("text", [",name\n0,Ann\n1,Bob\n", '"","name"\n"1","Ann"\n"2","Bob"\n'])
 def test_a_header_with_no_name_above_the_row_numbers_is_no_row(rows_of, text):
     assert [row["name"] for row in rows_of("a.csv", text)] == [[b"Ann"], [b"Bob"]]
+
+
+def test_one_date_format_settles_columns_with_and_without_a_time(rows_of):
+    rows = rows_of("a.csv", "a,b\n1/2/27,1/2/27 0:01\n", "--input-option", "dateFormat=%m/%d/%y")
+    assert rows == [{"a": [20820], "b": [(20820 * 86400 + 60) * 10**6]}]
+
+
+def test_lines_with_and_without_a_label_can_be_multilabel(rows_of, error_of):
+    text = " 0:5.1\n2 0:4.9\n"
+    assert "multilabel=yes" in error_of("a.svm", text)
+    rows = rows_of("a.svm", text, "--input-option", "multilabel=yes")
+    assert [(row["label"], row["index"]) for row in rows] == [([], [0]), ([2], [0])]

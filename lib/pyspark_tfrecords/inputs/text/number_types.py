@@ -49,7 +49,7 @@ def whole_numbers(doubles: pa.Array, arrow: pa.DataType) -> pa.Array:
 def neither_int_nor_float(as_floats: Column) -> DataError:
     """The error for a column of numbers that neither int64 nor float32 holds exactly."""
     return DataError(
-        f'column "{as_floats.name}" holds whole numbers that float32 would round, and they cannot '
+        f'column "{as_floats.name}" holds whole numbers that float32 may round, and they cannot '
         "all be read as int64: one is infinite, or a float above 2^53. Round them with "
         f"{pin_flag(as_floats)}, or keep them as text with "
         f"{pin_flag(Column(as_floats.name, 'string'))}."

@@ -85,7 +85,7 @@ class Table:
         def ragged(row: arrow_csv.InvalidRow) -> str:
             causes[int(sound[row.number - 1])] = (
                 f"it has {row.actual_columns} cells, and the table {row.expected_columns} columns. "
-                "Mend it, or check --separator and --quote."
+                "Mend it or the header, or check --separator and --quote."
             )
             return "skip"
 

@@ -204,8 +204,9 @@ def _observed(name: str, survey: ColumnSurvey, decimal: str) -> Observed:
 
 def _date_format(name: str, survey: ColumnSurvey, given: str | None) -> str:
     formats = survey.date_formats or [given or dates.ISO_TIME]
-    if given in formats:
-        return formats[0]
+    # The order of day, month and year holds for every column, whatever time of day follows.
+    for fitting in (f for f in formats if given and _day_part(f) == _day_part(given)):
+        return fitting
     if "%y" in formats[0]:
         choices = " or ".join(f"--input-option 'dateFormat={f}'" for f in formats)
         raise DataError(
@@ -222,6 +223,10 @@ def _date_format(name: str, survey: ColumnSurvey, given: str | None) -> str:
             f"'dateFormat={month_first[0]}'."
         )
     return formats[0]
+
+
+def _day_part(date_format: str) -> str:
+    return re.split(" %[HI]", date_format)[0]
 
 
 def _notes(column: Column, seen: CellSurvey, decimal: str, is_pinned: bool) -> Iterator[str]:

@@ -132,7 +132,8 @@ class _Parser:
         causes = {
             compiled.BAD_LABEL: "is not a label.",
             compiled.NO_LABEL: "stands where the label should. If it is label:weight, which "
-            "most lines lack, use --input-option weights=yes. If no line has a label, weights=no.",
+            "most lines lack, use --input-option weights=yes. If no line has a label, weights=no. "
+            "If a line may have none or several, multilabel=yes.",
             compiled.BAD_QID: "is not qid:N.",
             compiled.BAD_FEATURE: f"is not {feature}.",
             compiled.BAD_INDEX: f"has an index out of range once {self.offset} is added.",
@@ -165,6 +166,7 @@ def _observed_labels(counts: Sequence[int]) -> Observed:
 def libsvm_source(text: TextInput, options: LibsvmOptions) -> Source:
     segments, seen = survey(text, _splitter, _LibsvmSurvey)
     counts = seen.counts.tolist()
+    counts[compiled.LISTS] += bool(options.multilabel)
     label = choose_type("label", _observed_labels(counts), text.stored.get("label"))
     lists = label.type == "array"
     whole = kind_of(label.children[0] if lists else label) == "int64"
