@@ -136,6 +136,6 @@ def spark_cli(cli, spark, monkeypatch):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    from pyspark_tfrecords.write import shard_writer as shard
+    from pyspark_tfrecords.writing import shard_writer as shard
 
     monkeypatch.setattr(shard, "BLOCK_BYTES", 2_000)

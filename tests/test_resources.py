@@ -6,7 +6,7 @@ import os
 import pytest
 
 from pyspark_tfrecords import resources
-from pyspark_tfrecords.read import prefetch
+from pyspark_tfrecords.reading import prefetch
 from pyspark_tfrecords.resources import Limits, cgroup_limits
 from pyspark_tfrecords.spark.cluster import Cluster, _embedded_settings
 from pyspark_tfrecords.tasks import Threads

@@ -4,6 +4,7 @@ Spark 4 imports this package in every application on the machine, to look for `D
 nothing is imported here until it is asked for.
 """
 
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
         TFRecordsError,
         UsageError,
     )
-    from pyspark_tfrecords.verify.report import Report, VerificationError
+    from pyspark_tfrecords.verification.report import Report, VerificationError
 
 __all__ = [
     "DataError",
@@ -51,26 +52,23 @@ __all__ = [
 
 _HOMES = {
     "Manifest": "dataset.manifest",
-    "Report": "verify.report",
-    "VerificationError": "verify.report",
+    "Report": "verification.report",
+    "VerificationError": "verification.report",
 }
 
-# Importing a folder binds its name here, which would hide the function of that name.
-for _name in ("read", "verify", "write"):
-    import_module(f"{__name__}.{_name}")
-    del globals()[_name]
 
-
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     if name == "DefaultSource":
-        try:
+        with suppress(ImportError):  # Spark 3.5 has no Python data sources
             return import_module(f"{__name__}.datasource.provider").DefaultSource
-        except ImportError as error:  # Spark 3.5 has no Python data sources
-            raise AttributeError(name) from error
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = _HOMES.get(name, "errors" if name.endswith("Error") else "api")
     return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of ours
+    __getattr__ = _find
 
 
 def __dir__() -> list[str]:

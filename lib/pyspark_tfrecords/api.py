@@ -3,25 +3,9 @@
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.options.keywords import (
-    LoadKeywords,
-    PickKeywords,
-    ReadKeywords,
-    SpecKeywords,
-    StreamKeywords,
-    VerifyKeywords,
-    WriteKeywords,
-)
+from pyspark_tfrecords.options import keywords, reading
 from pyspark_tfrecords.options.output import Mode, WriteOptions
-from pyspark_tfrecords.options.reading import (
-    LoadOptions,
-    PickOptions,
-    ReadOptions,
-    SpecOptions,
-    StreamOptions,
-    VerifyOptions,
-)
-from pyspark_tfrecords.read.opening import Paths, open_dataset
+from pyspark_tfrecords.reading.opening import Paths, open_dataset
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.storage.filesystem import PathLike, locate
 from pyspark_tfrecords.tasks import Threads
@@ -34,12 +18,12 @@ if TYPE_CHECKING:
     from pyspark.sql.types import StructType
 
     from pyspark_tfrecords.dataset.manifest import Manifest
-    from pyspark_tfrecords.read.profile import Profile
-    from pyspark_tfrecords.verify.report import Report
+    from pyspark_tfrecords.reading.profile import Profile
+    from pyspark_tfrecords.verification.report import Report
 
 
 def write(
-    data: Any, path: PathLike, mode: Mode = "error", **options: Unpack[WriteKeywords]
+    data: Any, path: PathLike, mode: Mode = "error", **options: Unpack[keywords.Write]
 ) -> "Manifest | None":
     """Write a Spark or pandas DataFrame, or Arrow data, to the folder `path`.
 
@@ -55,36 +39,38 @@ def write(
 
 
 def verify(
-    path: Paths, *, spark: "SparkSession | None" = None, **options: Unpack[VerifyKeywords]
+    path: Paths, *, spark: "SparkSession | None" = None, **options: Unpack[keywords.Verify]
 ) -> "Report":
     """Check the files at `path`, on the executors of `spark` if given.
 
     Raises VerificationError if anything is wrong. The options are those of `tfrecords verify`.
     """
-    from pyspark_tfrecords.verify.paths import check_paths
+    from pyspark_tfrecords.verification.paths import check_paths
 
     cluster = Cluster(spark)
-    return check_paths(path, VerifyOptions.parse(options), cluster.locate, cluster.verifier())
+    return check_paths(
+        path, reading.VerifyOptions.parse(options), cluster.locate, cluster.verifier()
+    )
 
 
-def load(path: Paths, batch_size: int, **options: Unpack[LoadKeywords]) -> Any:
+def load(path: Paths, batch_size: int, **options: Unpack[keywords.Load]) -> Any:
     """A `tf.data.Dataset` of batches: dicts of tensors, or with `label=`, (features, label) pairs.
 
     docs/loading.md describes the options of this and the other readers.
     """
     from pyspark_tfrecords.training.load import load_dataset
 
-    parsed = LoadOptions.parse({"batch_size": batch_size, **options})
+    parsed = reading.LoadOptions.parse({"batch_size": batch_size, **options})
     return load_dataset(open_dataset(path, parsed, locate, one_split=True), parsed)
 
 
 def batches(
-    path: Paths, *, batch_size: int | None = None, **options: Unpack[StreamKeywords]
+    path: Paths, *, batch_size: int | None = None, **options: Unpack[keywords.Stream]
 ) -> "Iterator[pa.RecordBatch]":
     """Arrow batches, in the column types that were written. Needs no TensorFlow and no JVM."""
-    from pyspark_tfrecords.read.batches import arrow_batches
+    from pyspark_tfrecords.reading.batches import arrow_batches
 
-    parsed = StreamOptions.parse({"batch_size": batch_size, **options})
+    parsed = reading.StreamOptions.parse({"batch_size": batch_size, **options})
     return arrow_batches(_profile(path, parsed), parsed)
 
 
@@ -92,40 +78,40 @@ def read(
     spark: "SparkSession",
     path: Paths,
     schema: "StructType | str | None" = None,
-    **options: Unpack[ReadKeywords],
+    **options: Unpack[keywords.Read],
 ) -> "DataFrame":
     """A DataFrame, in the column types that were written, or in those of `schema`."""
     from pyspark_tfrecords.inputs.tfrecords import dataset_source
     from pyspark_tfrecords.spark.read.frames import columns_of_schema, frame_of
     from pyspark_tfrecords.spark.read.lineage import labelled, leaving_notes
 
-    cluster, parsed = Cluster(spark), ReadOptions.parse(options)
+    cluster, parsed = Cluster(spark), reading.ReadOptions.parse(options)
     dataset = open_dataset(path, parsed, cluster.locate, one_split=True)
     columns = None if schema is None else columns_of_schema(spark, schema)
     source = dataset_source(dataset, parsed, columns, cluster.verifier())
     return labelled(frame_of(spark, leaving_notes(source, dataset.roots)), dataset.roots)
 
 
-def files(path: Paths, **options: Unpack[PickKeywords]) -> list[str]:
+def files(path: Paths, **options: Unpack[keywords.Pick]) -> list[str]:
     """The paths of the shards, for a pipeline of your own."""
-    dataset = open_dataset(path, PickOptions.parse(options), locate, one_split=True)
+    dataset = open_dataset(path, reading.PickOptions.parse(options), locate, one_split=True)
     return [str(file.location) for file in dataset.files]
 
 
-def feature_spec(path: Paths, **options: Unpack[SpecKeywords]) -> Any:
+def feature_spec(path: Paths, **options: Unpack[keywords.Spec]) -> Any:
     """A spec for `tf.io.parse_example`; for SequenceExample, the pair (context, sequences)."""
     from pyspark_tfrecords.schema.layouts import select
     from pyspark_tfrecords.training.forms import forms_of
     from pyspark_tfrecords.training.spec import build_spec
 
-    parsed = SpecOptions.parse(options)
+    parsed = reading.SpecOptions.parse(options)
     found = _profile(path, parsed, one_split=False)
     features = select(found.layout, parsed.features).features
     return build_spec(forms_of(features, found.observed_rows, parsed), found.layout.record_type)
 
 
-def _profile(path: Paths, options: ReadOptions, *, one_split: bool = True) -> "Profile":
-    from pyspark_tfrecords.read.profile import profile
+def _profile(path: Paths, options: reading.ReadOptions, *, one_split: bool = True) -> "Profile":
+    from pyspark_tfrecords.reading.profile import profile
 
     return profile(open_dataset(path, options, locate, one_split=one_split), options, Threads())
 

@@ -20,7 +20,7 @@ from pyspark_tfrecords.inputs.source import InputSummary
 from pyspark_tfrecords.schema.columns import columns_of
 from pyspark_tfrecords.spark.read.frames import read_for_spark
 from pyspark_tfrecords.storage.partitions import NULL
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 WRITERS = {"parquet": pq.write_table, "csv": pa.csv.write_csv, "orc": pa.orc.write_table}
 FOLDERS = {

@@ -74,11 +74,12 @@ def test_mypy_checks_a_users_keywords(tmp_path):
         'tfr.write([], "out", compresion="gzip")',
         'tfr.load("out", 8, lists="dense")',
         'tfr.batches("out", label="label")',
+        'tfr.wirte([], "out")',
     ]
     (tmp_path / "job.py").write_text("\n".join(["import pyspark_tfrecords as tfr", *calls]))
     config = ("--config-file", ROOT / "pyproject.toml", "--cache-dir", ROOT / ".mypy_cache")
     result = start("mypy", *config, tmp_path / "job.py", MYPYPATH=str(ROOT / "lib"))
-    assert re.findall(r"job.py:(\d+): error", result.stdout) == ["4", "5", "6"], result.stdout
+    assert re.findall(r"job.py:(\d+): error", result.stdout) == ["4", "5", "6", "7"], result.stdout
 
 
 def test_the_help_of_export_groups_its_flags_and_ends_with_examples_that_parse(cli):

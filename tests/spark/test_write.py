@@ -11,7 +11,7 @@ from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.spark.runner import SparkRunner
 from pyspark_tfrecords.storage.filesystem import locate
-from pyspark_tfrecords.verify.paths import check_paths
+from pyspark_tfrecords.verification.paths import check_paths
 
 MICROS = int(dt.datetime(2027, 1, 2, tzinfo=dt.UTC).timestamp()) * 10**6
 

@@ -23,8 +23,8 @@ import importlib, itertools, os, sys
 from pyspark_tfrecords.cli.main import main
 from pyspark_tfrecords.storage.location import LocalLocation
 from pyspark_tfrecords.storage.s3 import S3Location
-from pyspark_tfrecords.write.shard_writer import ShardWriter
-from pyspark_tfrecords.verify import shard
+from pyspark_tfrecords.writing.shard_writer import ShardWriter
+from pyspark_tfrecords.verification import shard
 
 where, step, number = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 del sys.argv[1:4]

@@ -10,8 +10,8 @@ from pyspark_tfrecords.dataset.shard_file import compression_of
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions, SpecOptions
 from pyspark_tfrecords.quality.expectations import schema_text
-from pyspark_tfrecords.read.opening import open_dataset
-from pyspark_tfrecords.read.profile import Profile, profile
+from pyspark_tfrecords.reading.opening import open_dataset
+from pyspark_tfrecords.reading.profile import Profile, profile
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import select
 from pyspark_tfrecords.storage.filesystem import locate

@@ -6,8 +6,8 @@ from pyspark_tfrecords.cli import render
 from pyspark_tfrecords.options.reading import DiffOptions
 from pyspark_tfrecords.quality.drift import Change, DatasetStats, changes
 from pyspark_tfrecords.quality.exact import Unmatched, compare_rows
-from pyspark_tfrecords.read.opening import open_dataset
-from pyspark_tfrecords.read.profile import Profile, profile
+from pyspark_tfrecords.reading.opening import open_dataset
+from pyspark_tfrecords.reading.profile import Profile, profile
 from pyspark_tfrecords.schema.layouts import select
 from pyspark_tfrecords.storage.filesystem import locate
 from pyspark_tfrecords.tasks import Threads

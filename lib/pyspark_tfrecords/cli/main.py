@@ -117,7 +117,7 @@ def verify(
     """Check the compression, completeness and schema of PATH, reading it through TensorFlow."""
     options = take(VerifyOptions, given)
     with _job(paths, master, verbose, as_json) as cluster:
-        from pyspark_tfrecords.verify.paths import check_paths
+        from pyspark_tfrecords.verification.paths import check_paths
 
         report = check_paths(paths, options, cluster.locate, cluster.verifier())
     _conclude(report, render.report_text(report), as_json)

@@ -11,7 +11,7 @@ from pyspark_tfrecords.errors import abridge
 if TYPE_CHECKING:
     from pyspark_tfrecords.export.summary import Summary
     from pyspark_tfrecords.inputs.source import InputSummary
-    from pyspark_tfrecords.verify.report import Report
+    from pyspark_tfrecords.verification.report import Report
 
 _CONTROLS = {c: f"\\x{c:02x}" for c in (*range(0x20), *range(0x7F, 0xA0)) if chr(c) != "\n"}
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -23,6 +24,7 @@ _INT32_LIMIT, _INT64_LIMIT = 2**31, 2**63
 class _Header(msgspec.Struct):
     format_version: int
     token: str | None = None
+    shards: msgspec.Raw = msgspec.Raw()  # a root has neither
 
 
 def decode_manifest(data: bytes, source: Location) -> Manifest | Root:
@@ -33,9 +35,11 @@ def decode_manifest(data: bytes, source: Location) -> Manifest | Root:
                 f"{source} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade pyspark-tfrecords."
             )
-        if header.token is None:
-            return _check_root(msgspec.json.decode(data, type=Root), data)
-        return _check_manifest(msgspec.json.decode(data, type=Manifest))
+        kind: Any = Manifest if header.token is not None or len(header.shards) else Root
+        found: Manifest | Root = msgspec.json.decode(data, type=kind)
+        for problem in _problems(found):
+            raise msgspec.ValidationError(problem)
+        return found
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise DataError(
             f"{source} is not a sound manifest: {error}. Restore it, or delete it to treat the "
@@ -48,31 +52,16 @@ def read_manifest(folder: Location) -> Manifest | Root | None:
     return decode_manifest(stored.data, folder / naming.MANIFEST) if stored else None
 
 
-class _DatasetKeys(msgspec.Struct):
-    shards: msgspec.Raw = msgspec.Raw()
-
-
-def _check_root(root: Root, data: bytes) -> Root:
-    """Return the root that `data` was decoded as, or raise msgspec's ValidationError."""
-    if len(msgspec.json.decode(data, type=_DatasetKeys).shards) or not root.partition_columns:
-        raise msgspec.ValidationError("it has no token")
-    for problem in itertools.chain(
-        _partition_problems(root.partition_columns),
-        _column_problems(root.contract.columns if root.contract else ()),
-    ):
-        raise msgspec.ValidationError(problem)
-    return root
-
-
-def _check_manifest(manifest: Manifest) -> Manifest:
-    """Return the manifest, or raise msgspec's ValidationError at the first disagreement."""
-    for problem in itertools.chain(
-        _partition_problems(manifest.partition_columns),
-        _shard_problems(manifest),
-        _feature_problems(manifest),
-    ):
-        raise msgspec.ValidationError(problem)
-    return manifest
+def _problems(found: Manifest | Root) -> Iterator[str]:
+    """The ways in which a manifest disagrees with itself."""
+    yield from _partition_problems(found.partition_columns)
+    if isinstance(found, Manifest):
+        yield from _shard_problems(found)
+        yield from _feature_problems(found)
+    elif not found.partition_columns:
+        yield "it has no token"
+    elif found.contract:
+        yield from _column_problems(found.contract.columns)
 
 
 def _repeated(names: Sequence[str]) -> list[str]:

@@ -14,9 +14,6 @@ from pyspark_tfrecords.tasks import overlap_io
 
 
 class LostRaceError(InfrastructureError):
-    def __init__(self, folder: object) -> None:
-        super().__init__(folder)
-
     def __str__(self) -> str:
         return (
             f"another run published to {self.args[0]} while this one was working, so this one "

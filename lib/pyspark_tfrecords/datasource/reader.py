@@ -10,13 +10,13 @@ from pyspark.sql.types import StructType
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.inputs.tfrecords import dataset_source
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.read.opening import open_dataset
+from pyspark_tfrecords.reading.opening import open_dataset
 from pyspark_tfrecords.schema.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.read.frames import read_for_spark, spark_schema
 from pyspark_tfrecords.spark.read.lineage import leaving_notes
 from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.tasks import Threads
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 _PARTITION_BYTES = 128 << 20  # a data source is not told how many tasks can run at once
 

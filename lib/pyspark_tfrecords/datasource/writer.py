@@ -19,7 +19,7 @@ from pyspark_tfrecords.spark.session import storage_settings
 from pyspark_tfrecords.spark.write import write_partition
 from pyspark_tfrecords.tasks import Threads
 from pyspark_tfrecords.tf_support import require_tensorflow
-from pyspark_tfrecords.write.plan import Plan, TaskReport
+from pyspark_tfrecords.writing.plan import Plan, TaskReport
 
 _CODECS = {
     "org.apache.hadoop.io.compress.gzipcodec": "gzip",

@@ -24,12 +24,12 @@ from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.layouts import merge_features
 from pyspark_tfrecords.storage.filesystem import Locate, PathLike
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
-from pyspark_tfrecords.verify.dataset import check_staged
-from pyspark_tfrecords.verify.report import Report, VerificationError
-from pyspark_tfrecords.write.plan import Plan, TaskReport
-from pyspark_tfrecords.write.rebalance import rebalanced
-from pyspark_tfrecords.write.rejects import Reject, check_limit
-from pyspark_tfrecords.write.shard_writer import StagedShard
+from pyspark_tfrecords.verification.dataset import check_staged
+from pyspark_tfrecords.verification.report import Report, VerificationError
+from pyspark_tfrecords.writing.plan import Plan, TaskReport
+from pyspark_tfrecords.writing.rebalance import rebalanced
+from pyspark_tfrecords.writing.rejects import Reject, check_limit
+from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 _ByPartition = Mapping[str, Sequence[StagedShard]]
 

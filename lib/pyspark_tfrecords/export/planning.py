@@ -16,8 +16,8 @@ from pyspark_tfrecords.schema.features import Feature, Layout, plan_layout
 from pyspark_tfrecords.schema.widening import widen
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tf_support import require_tensorflow
-from pyspark_tfrecords.write.plan import Plan, check_shared
-from pyspark_tfrecords.write.routing import Routing
+from pyspark_tfrecords.writing.plan import Plan, check_shared
+from pyspark_tfrecords.writing.routing import Routing
 
 
 def check_fit(staging: Staging, options: WriteOptions) -> None:

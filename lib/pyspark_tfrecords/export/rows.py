@@ -11,8 +11,8 @@ from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.spark_types import columns_from_spark
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner
-from pyspark_tfrecords.write.plan import Plan, TaskReport
-from pyspark_tfrecords.write.rejects import Reject
+from pyspark_tfrecords.writing.plan import Plan, TaskReport
+from pyspark_tfrecords.writing.rejects import Reject
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -13,9 +13,9 @@ from pyspark_tfrecords.inputs.source import InputSummary
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.schema.features import Kind
 from pyspark_tfrecords.schema.statistics import LABEL, merge_statistics
-from pyspark_tfrecords.verify.report import Report
-from pyspark_tfrecords.write.plan import Plan
-from pyspark_tfrecords.write.shard_writer import StagedShard
+from pyspark_tfrecords.verification.report import Report
+from pyspark_tfrecords.writing.plan import Plan
+from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 _INDEX = ("index", "int64")
 

@@ -13,7 +13,7 @@ from pyspark_tfrecords.codec.arrow.arrays import without_views
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.source import Part, Source, share_out
 from pyspark_tfrecords.schema.columns import columns_of
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 _TAKEN_BYTES = 16 << 20
 

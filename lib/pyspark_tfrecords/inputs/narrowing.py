@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pyspark_tfrecords.codec.arrow.convert import BadValuesError, convert
 from pyspark_tfrecords.codec.arrow.flatten import BadRowsError, show_row
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 Leaf = tuple[pa.Array, NDArray[Any]]  # values, and the row of each
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pyspark_tfrecords.inputs.selection import Pick
 from pyspark_tfrecords.schema.columns import Column
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 Reader = Literal["direct", "spark"]  # spark if the rows pass through Spark
 

@@ -12,17 +12,17 @@ from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import TYPICAL_INFLATION, Part, Source, share_out
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.read.batches import Projection
-from pyspark_tfrecords.read.blocks import RecordRange, plan_ranges, read_runs
-from pyspark_tfrecords.read.opening import Dataset
-from pyspark_tfrecords.read.profile import profile, stored_layout
-from pyspark_tfrecords.read.stream import Chunk
+from pyspark_tfrecords.reading.batches import Projection
+from pyspark_tfrecords.reading.blocks import RecordRange, plan_ranges, read_runs
+from pyspark_tfrecords.reading.opening import Dataset
+from pyspark_tfrecords.reading.profile import profile, stored_layout
+from pyspark_tfrecords.reading.stream import Chunk
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.schema.layouts import layout_of
 from pyspark_tfrecords.schema.merging import check_stated
 from pyspark_tfrecords.tasks import Runner
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 
 def dataset_source(

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar, get_args
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_args
 
 from pyspark_tfrecords.errors import UsageError, suggest
 
@@ -66,9 +66,14 @@ def option(default: Any, value: Value, help: str) -> Any:
     return dataclasses.field(default=default, metadata={"value": value, "help": help})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """Base of the option sets: parses each field on construction."""
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+class Options(_Frozen):
+    """Base of the option sets: frozen dataclasses that parse each field on construction."""
 
     heading: ClassVar[str] = "Options"  # in the command's help, over the fields that a class adds
 

@@ -3,7 +3,6 @@
 import codecs
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyspark_tfrecords.errors import UsageError
@@ -60,7 +59,6 @@ CHARACTER = Value("CHAR", _character)
 YES_OR_NO = Value("yes|no", FLAG.parse)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TextOptions(Options):
     """What the flags of the same names, or `--input-option`, tell the reader of a text format."""
 
@@ -68,7 +66,6 @@ class TextOptions(Options):
     encoding: str = option("utf-8", Value("NAME", _encoding), "Text files: their encoding.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class LibsvmFlags(TextOptions):
     index_offset: int = option(
         0, whole_number(-(2**62), 2**62), "libsvm: add this to every index (-1 is Spark's way)."
@@ -78,7 +75,6 @@ class LibsvmFlags(TextOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class LibsvmOptions(LibsvmFlags):
     weights: bool | None = option(
         None, YES_OR_NO, "Whether 3:0.5 at the start of a line is label:weight, or a feature."
@@ -86,14 +82,12 @@ class LibsvmOptions(LibsvmFlags):
     multilabel: bool = option(False, YES_OR_NO, "Make labels a list, even if none has several.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class JsonOptions(TextOptions):
     input_schema: str | None = option(
         None, Value("DDL", str), 'CSV and JSON: pin types, as in "id string, index array<long>".'
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class CsvFlags(JsonOptions):
     separator: str | None = option(
         None, Value("TEXT", _separator), "CSV: what stands between cells; also tab, spaces or none."
@@ -105,7 +99,6 @@ class CsvFlags(JsonOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class CsvOptions(CsvFlags):
     escape: str | None = option(None, CHARACTER, "What comes before a quote inside quotes.")
     comment: str | None = option(None, CHARACTER, "Lines that begin with this are skipped.")
@@ -121,7 +114,6 @@ class CsvOptions(CsvFlags):
             raise UsageError("the separator cannot also be the quote or the escape.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class _AnyInput(Options):
     heading = "Input"
     format: InputFormat | None = option(
@@ -142,7 +134,6 @@ class _AnyInput(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class InputOptions(CsvFlags, LibsvmFlags, _AnyInput):
     def for_reader(self, reader: type[AnyOptions], name: str) -> AnyOptions:
         """The reader's own options. A flag that it does not have is refused, not ignored."""

@@ -15,7 +15,7 @@ Names = str | Sequence[str] | None  # one string may list several, with commas
 Path = str | PathLike[str] | None
 
 
-class WriteKeywords(TypedDict, total=False):
+class Write(TypedDict, total=False):
     compression: Compression
     level: Level
     record_type: RecordType
@@ -46,29 +46,29 @@ class WriteKeywords(TypedDict, total=False):
     max_mean_change: float
 
 
-class PickKeywords(TypedDict, total=False):
+class Pick(TypedDict, total=False):
     split: str | None
     partitions: str | Mapping[str, Any] | None
 
 
-class VerifyKeywords(PickKeywords, total=False):
+class Verify(Pick, total=False):
     sample: bool
     compression: Compression | None
     schema: Path
     record_type: RecordType | None
 
 
-class ReadKeywords(PickKeywords, total=False):
+class Read(Pick, total=False):
     features: Names
     record_type: RecordType | None
 
 
-class SpecKeywords(ReadKeywords, total=False):
+class Spec(Read, total=False):
     lists: ListForm
     defaults: Mapping[str, Any] | None
 
 
-class StreamKeywords(ReadKeywords, total=False):
+class Stream(Read, total=False):
     shuffle: bool
     shuffle_buffer: int | None
     seed: int | None
@@ -76,7 +76,7 @@ class StreamKeywords(ReadKeywords, total=False):
     drop_remainder: bool
 
 
-class LoadKeywords(StreamKeywords, SpecKeywords, total=False):
+class Load(Stream, Spec, total=False):
     label: str | None
     spec: Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | None
     epochs: int

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyspark_tfrecords.errors import UsageError
@@ -100,7 +99,6 @@ LIMIT = Value("SHARE", _limit)
 _NOT_FOR_THE_JAR = ("level", "shard_size", "max_bad_rows", "split", "partition_by")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Thresholds(Options):
     """How far a dataset may differ from an earlier one."""
 
@@ -111,7 +109,6 @@ class Thresholds(Options):
     max_mean_change: float = option(0.5, LIMIT, "In a feature's mean, relative to the old one.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Publishing(Options):
     heading = "Publishing"
     mode: Mode = option(
@@ -126,7 +123,6 @@ class _Publishing(Options):
     allow_empty: bool = option(False, FLAG, "Publish a dataset even if there are no rows.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Shards(Options):
     heading = "Shards"
     compression: Compression = option("gzip", COMPRESSION, "How shards are compressed.")
@@ -147,7 +143,6 @@ class _Shards(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Records(Options):
     heading = "Records"
     record_type: RecordType = option(
@@ -176,7 +171,6 @@ class _Records(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Routing(Options):
     heading = "Splits, shuffling and partitions"
     split: Mapping[str, float] | None = option(
@@ -193,7 +187,6 @@ class _Routing(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Gate(Options):
     heading = "The gate"
     schema: str | None = option(None, PATH, "Publish only if the rows meet this schema file.")
@@ -201,7 +194,6 @@ class _Gate(Options):
     baseline: str | None = option(None, PATH, "Publish only if the rows are like this dataset's.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class WriteOptions(Thresholds, _Gate, _Routing, _Records, _Shards, _Publishing):
     def __post_init__(self) -> None:
         super().__post_init__()

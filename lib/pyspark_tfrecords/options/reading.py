@@ -1,7 +1,6 @@
 """Options for reading a dataset back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyspark_tfrecords.errors import UsageError
@@ -45,7 +44,6 @@ def _text(value: Any) -> str:
     return value
 
 
-@dataclass(frozen=True, kw_only=True)
 class PickOptions(Options):
     """Which part of a dataset is meant."""
 
@@ -55,7 +53,6 @@ class PickOptions(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReadOptions(PickOptions):
     features: tuple[str, ...] = option((), NAMES, "Only these features or columns.")
     record_type: RecordType | None = option(
@@ -63,7 +60,6 @@ class ReadOptions(PickOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class SpecOptions(ReadOptions):
     lists: ListForm = option("ragged", choice(ListForm), "The kind of tensor that lists become.")
     defaults: Mapping[str, Any] | None = option(
@@ -71,7 +67,6 @@ class SpecOptions(ReadOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class StreamOptions(ReadOptions):
     batch_size: int | None = option(None, whole_number(1, 2**31 - 1), "Rows in a batch.")
     shuffle: bool = option(False, FLAG, "Shuffle blocks, and rows within the buffer.")
@@ -92,7 +87,6 @@ class StreamOptions(ReadOptions):
             raise UsageError("drop_remainder needs a batch_size.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class LoadOptions(StreamOptions, SpecOptions):
     label: str | None = option(None, Value("", _text), "Yield (features, label) pairs.")
     spec: Mapping[str, Any] | tuple[Mapping[str, Any], ...] | None = option(
@@ -110,7 +104,6 @@ class LoadOptions(StreamOptions, SpecOptions):
             )
 
 
-@dataclass(frozen=True, kw_only=True)
 class VerifyOptions(PickOptions):
     sample: bool = option(False, FLAG, "Read only a few shards in full; glance at the others.")
     compression: Compression | None = option(
@@ -126,7 +119,6 @@ class VerifyOptions(PickOptions):
         return "sample" if self.sample else "full"
 
 
-@dataclass(frozen=True, kw_only=True)
 class DiffOptions(Thresholds, ReadOptions):
     exact: bool = option(False, FLAG, "Pass only if both hold the same rows, in any order.")
 

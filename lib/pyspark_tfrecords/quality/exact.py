@@ -13,9 +13,9 @@ from pyspark_tfrecords.codec.hashing import hash_records, hash_strings
 from pyspark_tfrecords.codec.values import Values
 from pyspark_tfrecords.jit.kernels import Ints
 from pyspark_tfrecords.options.reading import StreamOptions
-from pyspark_tfrecords.read.batches import Projection
-from pyspark_tfrecords.read.profile import Profile
-from pyspark_tfrecords.read.stream import Chunk, Stream
+from pyspark_tfrecords.reading.batches import Projection
+from pyspark_tfrecords.reading.profile import Profile
+from pyspark_tfrecords.reading.stream import Chunk, Stream
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import flat_layout
 from pyspark_tfrecords.tasks import checkpoint

@@ -26,8 +26,8 @@ from pyspark_tfrecords.spark.read.frames import spark_schema
 from pyspark_tfrecords.spark.runner import Batches, SparkRunner, running_job
 from pyspark_tfrecords.spark.session import spark_url
 from pyspark_tfrecords.spark.write import prepared
-from pyspark_tfrecords.write.connector_shards import stage_connector_file
-from pyspark_tfrecords.write.plan import Plan, TaskReport
+from pyspark_tfrecords.writing.connector_shards import stage_connector_file
+from pyspark_tfrecords.writing.plan import Plan, TaskReport
 
 _CODECS = {
     "gzip": "org.apache.hadoop.io.compress.GzipCodec",

@@ -18,7 +18,7 @@ from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.spark.runner import Batches, run_on
 from pyspark_tfrecords.spark.session import sql_settings
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.write.plan import Plan, TaskReport
+from pyspark_tfrecords.writing.plan import Plan, TaskReport
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"

@@ -16,10 +16,10 @@ from pyspark_tfrecords.codec.scanner import Scanner
 from pyspark_tfrecords.codec.values import Values
 from pyspark_tfrecords.errors import UsageError, suggest
 from pyspark_tfrecords.options.reading import LoadOptions, ReadOptions
-from pyspark_tfrecords.read.batches import Projection
-from pyspark_tfrecords.read.opening import Dataset
-from pyspark_tfrecords.read.profile import profile
-from pyspark_tfrecords.read.stream import Chunk, Stream
+from pyspark_tfrecords.reading.batches import Projection
+from pyspark_tfrecords.reading.opening import Dataset
+from pyspark_tfrecords.reading.profile import profile
+from pyspark_tfrecords.reading.stream import Chunk, Stream
 from pyspark_tfrecords.resources import usable_cores, usable_memory
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import BYTE_ARRAY, layout_of

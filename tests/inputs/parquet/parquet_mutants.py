@@ -13,7 +13,7 @@ from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.parquet.reader import parquet_source
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.storage.filesystem import locate
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 
 def read(path):

@@ -9,7 +9,7 @@ import pytest
 from pyspark_tfrecords.inputs.parquet.reader import parquet_source
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.storage.filesystem import locate
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 LARGE_ROWS, ROW_BYTES = 1000, 100_000
 KINDS = {

@@ -218,3 +218,11 @@ def _check_rows(flat: FlatBatch, layout: Layout) -> None:
             problem = f'"{first.name}" and "{second.name}" differ in length'
             remedy = "Mend the row, or set equal_lengths to none if they need not match."
             raise BadRowsError(rows, columns, problem, remedy)
+
+
+def leaf_arrays(array: pa.Array) -> list[pa.Array]:
+    if isinstance(array, pa.ExtensionArray):
+        return leaf_arrays(array.storage)
+    if isinstance(array, pa.StructArray):
+        return [leaf for field in array.flatten() for leaf in leaf_arrays(field)]
+    return leaf_arrays(as_list(array).flatten()) if array.type.num_fields else [array]

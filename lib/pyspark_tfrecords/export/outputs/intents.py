@@ -34,10 +34,10 @@ class Intents:
     def __init__(self, folder: Location, token: str, options: WriteOptions) -> None:
         self._folder, self._own = folder, folder / naming.intent_name(token)
         # Where there are no locks, a run counts as interrupted if it outlasts this one's writing.
-        self._earlier = [file for file in self._files() if not file.is_locked()]
+        self._interrupted = [file for file in self._files() if not file.is_locked()]
         # Any other run is safe to repeat as it is.
         self._recognises = options.mode in ("error", "append") and not options.run_id
-        self._options, self._overwrites = options, options.mode == "overwrite"
+        self._mode = options.mode
         self._runs = {token} if self._recognises else set()
         self._fingerprints: dict[str, str] = {}
         self._settled: list[Location] = []
@@ -47,39 +47,39 @@ class Intents:
     def _files(self) -> list[Location]:
         return [self._folder / name for name, _ in self._folder.entries() if naming.is_intent(name)]
 
-    def _interrupted(self) -> dict[Location, Intent]:
-        return {file: _read(file) for file in self._earlier}
-
     def of_live_runs(self) -> list[Intent]:
         return [_read(file) for file in self._files() if file != self._own and may_be_alive(file)]
 
     def may_be_rerun(self, found: Contents) -> bool:
         """Whether an interrupted run has published in this folder."""
-        return self._recognises and any(i.commits_in(found) for i in self._interrupted().values())
+        return self._recognises and any(_read(f).commits_in(found) for f in self._interrupted)
 
     def recognise(self, found: Mapping[str, Contents], fingerprints: Mapping[str, str]) -> set[str]:
         """The partitions in which an interrupted run has published exactly this run's rows."""
         recognised: set[str] = set()
         self._fingerprints = dict(fingerprints)
-        for file, intent in self._interrupted().items():
+        for file in self._interrupted:
+            intent = _read(file)
             left = {name: commits for name in found if (commits := intent.commits_in(found[name]))}
             same = {n for n in left if any(c.fingerprint == fingerprints[n] for c in left[n])}
             if self._recognises and same:
                 _check_all_alike(same, left.keys() - same)
                 recognised |= same
                 self._runs |= intent.runs
-            elif same and same == left.keys() and self._options.mode == "append":
+            elif same and same == left.keys() and self._mode == "append":
                 raise UsageError(
                     f"an interrupted run with no run id has published these rows in "
                     f"{_places(found, same)}. Finish it: run this again with no run id."
                 )
-            elif left and not self._overwrites:
+            elif left and self._mode != "overwrite":
                 self.notes.append(
                     f"an interrupted run has published rows in {_places(found, left)}; they stay"
                 )
                 continue
             is_over = (
-                self._overwrites or intent.fingerprints == fingerprints or not may_be_alive(file)
+                self._mode == "overwrite"
+                or intent.fingerprints == fingerprints
+                or not may_be_alive(file)
             )
             if is_over and intent.fingerprints.keys() <= found.keys():
                 self._settled.append(file)

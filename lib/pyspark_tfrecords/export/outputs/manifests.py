@@ -12,8 +12,8 @@ from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.schema.columns import VECTORS, Column, Path
 from pyspark_tfrecords.schema.features import Feature, Layout, merge_observed, plan_layout
 from pyspark_tfrecords.schema.widening import widen
-from pyspark_tfrecords.write.plan import Plan
-from pyspark_tfrecords.write.shard_writer import StagedShard
+from pyspark_tfrecords.writing.plan import Plan
+from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 
 def manifest_after(

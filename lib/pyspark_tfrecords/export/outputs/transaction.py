@@ -18,9 +18,9 @@ from pyspark_tfrecords.export.outputs import modes
 from pyspark_tfrecords.export.outputs.manifests import manifest_after
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.write.plan import Plan
-from pyspark_tfrecords.write.rejects import Reject, encode_rejects
-from pyspark_tfrecords.write.shard_writer import StagedShard
+from pyspark_tfrecords.writing.plan import Plan
+from pyspark_tfrecords.writing.rejects import Reject, encode_rejects
+from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 _MOST_ATTEMPTS = 50  # each one that fails means that another run has published
 

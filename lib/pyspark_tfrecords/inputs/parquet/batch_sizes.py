@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pyspark_tfrecords.codec.arrow.flatten import as_list
+from pyspark_tfrecords.codec.arrow.flatten import leaf_arrays
 from pyspark_tfrecords.inputs.parquet.chunks import DICTIONARY_ENCODINGS, PREFIX_ENCODING
 from pyspark_tfrecords.inputs.parquet.footer import VALUE_BYTES, open_parquet
 
@@ -72,7 +72,7 @@ def read_batches(
     for batch in parquet.reader.iter_batches(next_rows(), [group.number], leaves, False):
         rows -= batch.num_rows
         for name in left:
-            size = sum(map(_decoded_bytes, _leaf_arrays(batch[name])))
+            size = sum(map(_decoded_bytes, leaf_arrays(batch[name])))
             size = max(size, VALUE_BYTES * batch.num_rows)
             left[name], row_bytes[name] = left[name] - size, size / max(batch.num_rows, 1)
         yield batch
@@ -92,7 +92,7 @@ def string_lengths(
     reader = open_parquet(handle, metadata=parquet.metadata, read_dictionary=coded).reader
     for strings in group.unsized:
         first = next(reader.iter_batches(1, [group.number], [strings.leaf], False), None)
-        for array in _leaf_arrays(first[0]) if first else ():
+        for array in leaf_arrays(first[0]) if first else ():
             entries = getattr(array, "dictionary", array).drop_null()
             if len(entries) and not pa.types.is_decimal(entries.type):
                 yield strings, _lengths(entries).to_numpy()
@@ -107,14 +107,6 @@ def _most_rows(handle: Any, parquet: pq.ParquetFile, group: RowGroup) -> int:
     is_prefixed = any(strings.encodings & PREFIX_ENCODING for strings in group.unsized)
     rows = _LARGE_BYTES * group.rows // max(at_most, 1)
     return min(rows, _MOST_PREFIXED_ROWS if is_prefixed else _MOST_ROWS)
-
-
-def _leaf_arrays(array: pa.Array) -> list[pa.Array]:
-    if isinstance(array, pa.ExtensionArray):
-        return _leaf_arrays(array.storage)
-    if isinstance(array, pa.StructArray):
-        return [leaf for field in array.flatten() for leaf in _leaf_arrays(field)]
-    return _leaf_arrays(as_list(array).flatten()) if array.type.num_fields else [array]
 
 
 def _decoded_bytes(array: pa.Array) -> int:

@@ -30,7 +30,7 @@ from pyspark_tfrecords.inputs.source import MAX_PARTS_PER_STREAM, Part, Source, 
 from pyspark_tfrecords.storage.folder_columns import NO_FOLDERS, FolderColumns
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import overlap_io
-from pyspark_tfrecords.write.rejects import Place, Rejects
+from pyspark_tfrecords.writing.rejects import Place, Rejects
 
 
 class _Rows(NamedTuple):

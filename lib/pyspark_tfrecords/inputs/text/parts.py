@@ -15,7 +15,7 @@ from pyspark_tfrecords.jit.kernels import Ints
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.storage.folder_columns import FolderColumns
 from pyspark_tfrecords.tasks import Runner
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 _MOST_CELLS = 1 << 23
 

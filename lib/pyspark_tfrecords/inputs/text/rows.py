@@ -9,7 +9,7 @@ import numpy as np
 from pyspark_tfrecords.inputs.text.decoding import MAX_LINE_BYTES, TextFile
 from pyspark_tfrecords.inputs.text.lines import LINE, START, STOP, Splitter
 from pyspark_tfrecords.jit.kernels import Bytes, Ints, IntTable
-from pyspark_tfrecords.write.rejects import MAX_ROW_CHARACTERS, Place, Rejects
+from pyspark_tfrecords.writing.rejects import MAX_ROW_CHARACTERS, Place, Rejects
 
 SplitterFor = Callable[[TextFile], Splitter]
 

@@ -19,7 +19,7 @@ from pyspark_tfrecords.schema.spark_types import (
 )
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.spark.runner import Batches, SparkRunner, freeze_gc, numbered
-from pyspark_tfrecords.write.rejects import Reject, Rejects
+from pyspark_tfrecords.writing.rejects import Reject, Rejects
 
 
 def spark_schema(columns: Sequence[Column]) -> StructType:

@@ -18,7 +18,7 @@ from pyspark_tfrecords.inputs.source import Part, Source
 from pyspark_tfrecords.spark import jvm
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 _ALIAS = re.compile(r"tfrecords_[0-9a-f]{16}")
 _read_by_alias: dict[str, Sequence[Location]] = {}

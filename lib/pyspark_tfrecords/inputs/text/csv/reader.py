@@ -31,7 +31,7 @@ from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import MAX_FEATURES
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import overlap_io
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 _WRITTEN_BY_SPARK = re.compile(r"part-\d{5,}-(tid-\d+-)?[\da-f]{8}-[\da-f-]{27,}[-.]c\d{3}\.")
 

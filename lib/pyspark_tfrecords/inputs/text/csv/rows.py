@@ -25,7 +25,7 @@ from pyspark_tfrecords.inputs.text.lines import (
 from pyspark_tfrecords.inputs.text.rows import TextRows
 from pyspark_tfrecords.jit.intrinsics import copy, load8, store8
 from pyspark_tfrecords.jit.kernels import Bytes, Ints, IntTable, OutBytes, helper, kernel
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 # The entries of `codes`. The separator's bytes come last.
 _QUOTE, _ESCAPE, _COMMENT, _SKIP_SPACES, _DELIMITER, _DOUBTED_WIDTH, _SEPARATOR = range(7)

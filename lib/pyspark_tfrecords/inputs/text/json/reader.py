@@ -6,7 +6,7 @@ huge integers), so a batch that it refuses is halved until few enough rows remai
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
+from pyspark_tfrecords.codec.arrow.flatten import leaf_arrays
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import Source
 from pyspark_tfrecords.inputs.text import number_types
@@ -34,7 +35,7 @@ from pyspark_tfrecords.schema.columns import Column, schema_of
 from pyspark_tfrecords.schema.widening import choose_type
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import overlap_io
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 _PYTHON_ROWS = 256
 _SPANS_LINES = re.compile(rb"\s*(\[|\{\s*[\r\n]|\{[^\r\n]*[,\[{]\s*[\r\n][ \t]+\S)")
@@ -130,20 +131,12 @@ def _narrowed(parsed: pa.Array, arrow: pa.DataType) -> pa.Array:
         return parsed
     is_integer = pa.types.is_integer(arrow)
     narrow = number_types.whole_numbers(parsed, arrow) if is_integer else parsed.cast(arrow)
-    for before, after in zip(_leaves(parsed), _leaves(narrow), strict=True):
+    for before, after in zip(leaf_arrays(parsed), leaf_arrays(narrow), strict=True):
         if before.type != after.type:
             size, limit = pc.abs(before), FLOAT32_LIMIT if after.type == pa.float32() else 2.0**53
             if pc.any(pc.and_(pc.greater_equal(size, limit), pc.is_finite(size))).as_py():
                 raise ValueError("too large")
     return narrow
-
-
-def _leaves(array: pa.Array) -> Iterator[pa.Array]:
-    if pa.types.is_nested(array.type):
-        for inner in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
-            yield from _leaves(inner)
-    else:
-        yield array
 
 
 def json_source(text: TextInput, options: JsonOptions) -> Source:

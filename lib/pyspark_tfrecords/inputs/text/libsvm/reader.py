@@ -25,7 +25,7 @@ from pyspark_tfrecords.options.inputs import LibsvmOptions
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import kind_of
 from pyspark_tfrecords.schema.widening import Observed, choose_type
-from pyspark_tfrecords.write.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Rejects
 
 
 def _splitter(_: TextFile) -> Splitter:

@@ -21,9 +21,9 @@ from pyspark_tfrecords.dataset.shard_file import located
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.jit.kernels import Ints
 from pyspark_tfrecords.options.reading import StreamOptions
-from pyspark_tfrecords.read.blocks import Run, plan_ranges, read_runs, share_of
-from pyspark_tfrecords.read.opening import StoredFile
-from pyspark_tfrecords.read.prefetch import interleave, map_ahead
+from pyspark_tfrecords.reading.blocks import Run, plan_ranges, read_runs, share_of
+from pyspark_tfrecords.reading.opening import StoredFile
+from pyspark_tfrecords.reading.prefetch import interleave, map_ahead
 from pyspark_tfrecords.schema.features import Layout
 
 R = TypeVar("R")

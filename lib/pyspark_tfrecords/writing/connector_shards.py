@@ -12,7 +12,7 @@ from pyspark_tfrecords.jit.crc32c import crc32c
 from pyspark_tfrecords.options.output import HEADER_BYTES, MAX_SHARD_BYTES, Compression
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.write.shard_writer import StagedShard
+from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 
 def stage_connector_file(layout: Layout, compression: Compression, file: Location) -> StagedShard:

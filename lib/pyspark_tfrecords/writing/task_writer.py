@@ -18,11 +18,11 @@ from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import checkpoint
-from pyspark_tfrecords.write.rejects import Rejects
-from pyspark_tfrecords.write.routing import Routing
-from pyspark_tfrecords.write.row_subset import RowSubset
-from pyspark_tfrecords.write.shard_writer import RollingWriter, StagedShard
-from pyspark_tfrecords.write.spill import Spill
+from pyspark_tfrecords.writing.rejects import Rejects
+from pyspark_tfrecords.writing.routing import Routing
+from pyspark_tfrecords.writing.row_subset import RowSubset
+from pyspark_tfrecords.writing.shard_writer import RollingWriter, StagedShard
+from pyspark_tfrecords.writing.spill import Spill
 
 _MOST_OPEN_PARTITIONS = 8
 

@@ -26,8 +26,8 @@ from pyspark_tfrecords.quality.problems import Check, Problem
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.storage.location import LocalLocation, Location
 from pyspark_tfrecords.tasks import checkpoint
-from pyspark_tfrecords.verify.oracle import read_with_tensorflow
-from pyspark_tfrecords.verify.records import RecordChecker
+from pyspark_tfrecords.verification.oracle import read_with_tensorflow
+from pyspark_tfrecords.verification.records import RecordChecker
 
 _BATCH_BYTES = 4 << 20
 _WORST_BATCH_BYTES = 256 << 20

@@ -11,9 +11,9 @@ from pyspark_tfrecords.quality.problems import Check, Problem
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
 from pyspark_tfrecords.tasks import Runner, overlap_io, progress
-from pyspark_tfrecords.verify.report import Report
-from pyspark_tfrecords.verify.shard import Claim, Finding, check_shard
-from pyspark_tfrecords.write.shard_writer import StagedShard
+from pyspark_tfrecords.verification.report import Report
+from pyspark_tfrecords.verification.shard import Claim, Finding, check_shard
+from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 SAMPLED_SHARDS = 3
 _CHECKS: tuple[Check, ...] = ("compression", "completeness", "schema")

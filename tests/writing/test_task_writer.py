@@ -9,7 +9,7 @@ import pytest
 
 import pyspark_tfrecords as tfr
 from helpers import clicks, examples, frame, ids, manifest, names, raw_records, shards
-from pyspark_tfrecords.write import shard_writer as shard
+from pyspark_tfrecords.writing import shard_writer as shard
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,8 @@ from pyspark_tfrecords.errors import InfrastructureError
 from pyspark_tfrecords.options.output import MAX_SHARD_BYTES
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner, checkpoint, progress
-from pyspark_tfrecords.write.plan import Plan
-from pyspark_tfrecords.write.shard_writer import RollingWriter, StagedShard
+from pyspark_tfrecords.writing.plan import Plan
+from pyspark_tfrecords.writing.shard_writer import RollingWriter, StagedShard
 
 
 def rebalanced(plan: Plan, staged: Sequence[StagedShard], runner: Runner) -> list[StagedShard]:

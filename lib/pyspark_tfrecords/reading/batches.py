@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyspark_tfrecords.codec.arrow.restore import restore
 from pyspark_tfrecords.codec.values import Values
 from pyspark_tfrecords.options.reading import StreamOptions
-from pyspark_tfrecords.read.profile import Profile
-from pyspark_tfrecords.read.stream import Chunk, Stream
+from pyspark_tfrecords.reading.profile import Profile
+from pyspark_tfrecords.reading.stream import Chunk, Stream
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.schema.layouts import select

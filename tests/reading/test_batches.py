@@ -162,7 +162,7 @@ def test_the_shuffle_follows_its_seed_and_buffer_and_not_the_thread_count(
     order = read_ids(out, shuffle=True, seed=1, batch_size=64)
     assert sorted(order) == list(range(1000))
     assert order != read_ids(out, shuffle=True, seed=2)
-    monkeypatch.setattr("pyspark_tfrecords.read.prefetch.usable_threads", lambda: 5)
+    monkeypatch.setattr("pyspark_tfrecords.reading.prefetch.usable_threads", lambda: 5)
     assert order == read_ids(out, shuffle=True, seed=1, batch_size=64)
 
     def neighbours(ids):

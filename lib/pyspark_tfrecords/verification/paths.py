@@ -10,15 +10,15 @@ from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.quality.expectations import Schema, read_schema, schema_problems
 from pyspark_tfrecords.quality.problems import Problem
-from pyspark_tfrecords.read.opening import Dataset, Paths, open_dataset
-from pyspark_tfrecords.read.profile import check_record_type, stored_layout
+from pyspark_tfrecords.reading.opening import Dataset, Paths, open_dataset
+from pyspark_tfrecords.reading.profile import check_record_type, stored_layout
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
 from pyspark_tfrecords.storage.filesystem import Locate
 from pyspark_tfrecords.tasks import Runner, overlap_io
-from pyspark_tfrecords.verify.dataset import check_claims, folder_problems, presence_problems
-from pyspark_tfrecords.verify.report import Report
-from pyspark_tfrecords.verify.shard import Claim, Finding
+from pyspark_tfrecords.verification.dataset import check_claims, folder_problems, presence_problems
+from pyspark_tfrecords.verification.report import Report
+from pyspark_tfrecords.verification.shard import Claim, Finding
 
 
 def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Runner) -> Report:

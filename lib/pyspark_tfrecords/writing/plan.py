@@ -14,10 +14,10 @@ from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import CancelledError
-from pyspark_tfrecords.write.rejects import Reject, Rejects
-from pyspark_tfrecords.write.routing import Routing
-from pyspark_tfrecords.write.shard_writer import StagedShard
-from pyspark_tfrecords.write.task_writer import TaskWriter
+from pyspark_tfrecords.writing.rejects import Reject, Rejects
+from pyspark_tfrecords.writing.routing import Routing
+from pyspark_tfrecords.writing.shard_writer import StagedShard
+from pyspark_tfrecords.writing.task_writer import TaskWriter
 
 _POLL_SECONDS = 2
 

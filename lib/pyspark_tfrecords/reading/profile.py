@@ -16,8 +16,8 @@ from pyspark_tfrecords.dataset.shard_file import blaming
 from pyspark_tfrecords.errors import DataError, SchemaError, UsageError
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.read.blocks import plan_ranges, read_runs
-from pyspark_tfrecords.read.opening import Dataset, StoredFile
+from pyspark_tfrecords.reading.blocks import plan_ranges, read_runs
+from pyspark_tfrecords.reading.opening import Dataset, StoredFile
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import BYTE_ARRAY, flat_layout, is_named, merge_features
 from pyspark_tfrecords.schema.merging import merge_layouts
