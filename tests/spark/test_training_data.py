@@ -84,7 +84,7 @@ def test_the_data_source_splits_partitions_and_skips_a_published_run(spark, out)
 
 
 def test_the_jar_engine_says_what_it_lacks(spark, out):
-    with pytest.raises(tfr.InfrastructureError, match="make jars"):
+    with pytest.raises(tfr.UsageError, match="make jars"):
         tfr.write(spark.range(1), out, engine="jar")
     with pytest.raises(tfr.UsageError, match="cannot honour split"):
         tfr.write(spark.range(1), out, engine="jar", split="a=1")

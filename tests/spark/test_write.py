@@ -124,8 +124,3 @@ def test_verification_runs_on_executors_too(spark, out):
         check_paths(out, VerifyOptions(), locate, SparkRunner(spark))
     report = error.value.report
     assert (report.rows_read, report.problems[0].shard) == (5, shards(out)[1].name)
-
-
-def test_the_jar_engine_with_no_jar_is_not_worth_a_retry(spark, out):
-    with pytest.raises(tfr.UsageError, match="no connector jar"):
-        tfr.write(spark.range(1), out, engine="jar")

@@ -35,9 +35,9 @@ def decode_manifest(data: bytes, source: Location) -> Manifest | Root:
                 f"{source} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade pyspark-tfrecords."
             )
-        kind: Any = Manifest if header.token is not None or len(header.shards) else Root
+        kind: Any = Root if header.token is None else Manifest
         found: Manifest | Root = msgspec.json.decode(data, type=kind)
-        for problem in _problems(found):
+        for problem in _problems(found, header):
             raise msgspec.ValidationError(problem)
         return found
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
@@ -52,13 +52,13 @@ def read_manifest(folder: Location) -> Manifest | Root | None:
     return decode_manifest(stored.data, folder / naming.MANIFEST) if stored else None
 
 
-def _problems(found: Manifest | Root) -> Iterator[str]:
+def _problems(found: Manifest | Root, header: _Header) -> Iterator[str]:
     """The ways in which a manifest disagrees with itself."""
     yield from _partition_problems(found.partition_columns)
     if isinstance(found, Manifest):
         yield from _shard_problems(found)
         yield from _feature_problems(found)
-    elif not found.partition_columns:
+    elif len(header.shards) or not found.partition_columns:
         yield "it has no token"
     elif found.contract:
         yield from _column_problems(found.contract.columns)
