@@ -102,7 +102,7 @@ def test_sql_settings_are_restored_even_after_a_failure(spark, out):
 
 def test_executors_that_do_not_share_the_output_path_are_an_error(spark, out, monkeypatch):
     # The driver makes its staging folder on a disk of its own, which the executors do not see.
-    monkeypatch.setattr(Staging, "open", lambda self, until=None: None)
+    monkeypatch.setattr(Staging, "open", lambda *_: None)
     with pytest.raises(tfr.InfrastructureError, match="storage that every machine shares"):
         tfr.write(spark.range(3), out)
     assert not (out / "_SUCCESS").exists()

@@ -165,20 +165,15 @@ def test_credentials_in_a_path_are_refused_and_not_repeated(cli):
     assert (result.status, "secret" in result.stderr) == (2, False)
 
 
-def test_racing_appends_each_land_whole_or_not_at_all(s3, bucket):
+def test_racing_appends_all_land_once(s3, bucket):
     out = f"s3://{bucket}/out"
-    tfr.write(clicks(10), out)
-
-    def append(first):
-        with suppress(tfr.InfrastructureError):
-            tfr.write(clicks(10, first), out, "append", num_shards=3)
-            return list(range(first, first + 10))
-        return []
-
     with ThreadPoolExecutor(3) as pool:
-        landed = [row for rows in pool.map(append, range(100, 3100, 100)) for row in rows]
-    assert 0 < len(landed) < 300
-    assert sorted(read_ids(out)) == list(range(10)) + landed
+        list(
+            pool.map(
+                lambda n: tfr.write(clicks(10, 10 * n), out, "append", num_shards=3), range(30)
+            )
+        )
+    assert sorted(read_ids(out)) == list(range(300))
     assert_only_the_dataset(s3, bucket, tfr.write(clicks(1), out, "append"))
 
 

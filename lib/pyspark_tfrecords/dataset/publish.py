@@ -55,8 +55,9 @@ def publish(
     folder.sync()
     _delete(folder, replaced)
     now = inspect(folder)
+    run_ids = [commit.run_id for commit in manifest.commits]
     for other in map(staging.of_run, before.runs - {staging.token, *now.leftovers.values()}):
-        other.remove_if_dead() if replacing is None else other.remove()
+        other.remove_if_dead(run_ids) if replacing is None else other.remove()
     staging.remove()
     if now.matches_manifest:
         _seal(folder)

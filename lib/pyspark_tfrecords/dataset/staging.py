@@ -1,6 +1,7 @@
 """The hidden folder in which a run writes, and telling whether that run is still alive."""
 
 import time
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
@@ -26,13 +27,13 @@ class Staging:
     def of_run(self, token: str) -> "Staging":
         return replace(self, token=token)
 
-    def open(self, until: ExitStack | None = None) -> None:
+    def open(self, until: ExitStack | None = None, run_id: str | None = None) -> None:
         """Make the folder. With `until`, other runs can tell when this process has died."""
         marker = self.location / naming.RUN_MARKER
         while True:
             with suppress(FileNotFoundError):  # a run that ended has just removed empty folders
                 self.location.make_folder()
-                return marker.write_locked(b"locked", until) if until else marker.write(b"")
+                return marker.write_locked(_mark(run_id), until) if until else marker.write(b"")
             self.folder.make_folder()
 
     def is_open(self) -> bool:
@@ -48,11 +49,15 @@ class Staging:
     def remove(self) -> None:
         self.location.delete_tree()
 
-    def remove_if_dead(self) -> None:
+    def remove_if_dead(self, published: Collection[str | None] = ()) -> None:
+        """Remove a dead run's folder. With no lock to go by, so is one of a `published` run id."""
         markers = Staging(self.runs or self.folder, self.token)
+        marker = markers.location / naming.RUN_MARKER
+        stored = marker.read_versioned() if marker.is_locked() is None else None
+        is_published = stored and stored.data in map(_mark, filter(None, published))
         if not self.location.entries():  # it may be about to get its marker
             self.location.delete_if_empty()
-        elif markers.has_failed() or not may_be_alive(markers.location / naming.RUN_MARKER):
+        elif is_published or markers.has_failed() or not may_be_alive(marker):
             self.remove()
 
     def abandon(self) -> None:
@@ -60,6 +65,10 @@ class Staging:
         with suppress(OSError):
             if self.token not in inspect(self.folder).leftovers.values():
                 self.remove()
+
+
+def _mark(run_id: str | None) -> bytes:
+    return f"run {run_id or ''}".encode(errors="surrogateescape")
 
 
 def may_be_alive(marker: Location) -> bool:

@@ -33,7 +33,7 @@ class Output:
         return self.base_columns
 
     def open(self, until: ExitStack | None) -> None:
-        self.staging.open(until)
+        self.staging.open(until, self._options.run_id)
 
     def begin(self, fingerprints: Mapping[str, str]) -> None:
         """Apply the mode to each partition, now that the run's rows are known."""

@@ -108,8 +108,9 @@ class Intents:
 
 
 def _read(file: Location) -> Intent:
-    with suppress(FileNotFoundError, msgspec.DecodeError):  # then it stands for no commit
-        return msgspec.json.decode(file.read(), type=Intent)
+    stored = file.read_versioned()  # in one request, since its run may delete it at any moment
+    with suppress(msgspec.DecodeError):  # gone or cut short, it stands for no commit
+        return msgspec.json.decode(stored.data if stored else b"", type=Intent)
     return Intent()
 
 
