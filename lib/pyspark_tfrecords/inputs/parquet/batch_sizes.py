@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from pyspark_tfrecords.codec.arrow.arrays import numbers
 from pyspark_tfrecords.codec.arrow.flatten import leaf_arrays
 from pyspark_tfrecords.inputs.parquet.chunks import DICTIONARY_ENCODINGS, PREFIX_ENCODING
 from pyspark_tfrecords.inputs.parquet.footer import VALUE_BYTES, open_parquet
@@ -95,7 +96,7 @@ def string_lengths(
         for array in leaf_arrays(first[0]) if first else ():
             entries = getattr(array, "dictionary", array).drop_null()
             if len(entries) and not pa.types.is_decimal(entries.type):
-                yield strings, _lengths(entries).to_numpy()
+                yield strings, numbers(_lengths(entries))
 
 
 def _most_rows(handle: Any, parquet: pq.ParquetFile, group: RowGroup) -> int:

@@ -1,6 +1,6 @@
 """Opening a Parquet file, and reading and checking its footer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +14,10 @@ from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.parquet import chunks as chunk
 from pyspark_tfrecords.inputs.parquet.types import FileTypes, check_nullability, file_types
 from pyspark_tfrecords.storage.location import Location, is_storage_fault
+from pyspark_tfrecords.tasks import overlap_io
 
 VALUE_BYTES = 8  # the least that a decoded value is taken to cost
+_FETCHED = 512
 _TAIL_BYTES = 64 << 10
 _TRAILER_BYTES = 8  # the footer's size, and the magic number
 _HARMLESS_BYTES = 16 << 20
@@ -68,9 +70,14 @@ def blaming(file: Location) -> Iterator[None]:
         raise DataError(problem) from None
 
 
-def read_footer(file: Location) -> Footer:
+def read_footers(files: Sequence[Location]) -> Iterator[Footer]:
+    """Fetch footers in threads, but parse them in this one: threads would fight over the GIL."""
+    for some in (files[start : start + _FETCHED] for start in range(0, len(files), _FETCHED)):
+        yield from map(_parse, some, overlap_io(_footer_bytes, some))
+
+
+def _parse(file: Location, footer: bytes) -> Footer:
     with blaming(file):
-        footer = _footer_bytes(file)
         parquet = open_parquet(pa.BufferReader(footer))
         metadata, notes = parquet.metadata, parquet.metadata.metadata or {}
         types = file_types(schema := parquet.schema_arrow, notes)
@@ -101,7 +108,7 @@ def _cross_check(footer: bytes, parquet: pq.ParquetFile, chunks: NDArray[np.int6
 
 def _footer_bytes(file: Location) -> bytes:
     """The footer and the trailer after it."""
-    with file.open() as handle:
+    with blaming(file), file.open() as handle:
         size = handle.size()
         tail: bytes = handle.read_at(min(size, _TAIL_BYTES), max(size - _TAIL_BYTES, 0))
         if tail.endswith(b"PARE"):

@@ -22,14 +22,13 @@ from pyspark_tfrecords.inputs.parquet.footer import (
     Footer,
     blaming,
     open_parquet,
-    read_footer,
+    read_footers,
 )
 from pyspark_tfrecords.inputs.parquet.types import common_columns, file_types
 from pyspark_tfrecords.inputs.selection import Selection
 from pyspark_tfrecords.inputs.source import MAX_PARTS_PER_STREAM, Part, Source, share_out
 from pyspark_tfrecords.storage.folder_columns import NO_FOLDERS, FolderColumns
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.tasks import overlap_io
 from pyspark_tfrecords.writing.rejects import Place, Rejects
 
 
@@ -47,7 +46,7 @@ def parquet_source(
     files: Sequence[Location], selection: Selection, folders: FolderColumns = NO_FOLDERS
 ) -> Source | None:
     """A source of the columns that `selection` uses; None if Spark must read them."""
-    footers = overlap_io(read_footer, files)
+    footers = list(read_footers(files))
     kinds = {footer.types for footer in footers}
     if (stored := common_columns(kinds)) is None:
         return None
@@ -78,7 +77,7 @@ def parquet_source(
 def spark_can_read(files: Sequence[Location]) -> bool:
     """False if the reader of Spark 3.5 or 4 would reject the files' types, or lose a column."""
     try:
-        kinds = {footer.types for footer in overlap_io(read_footer, files)}
+        kinds = {footer.types for footer in read_footers(files)}
     except EncryptedError:  # Spark may have the keys
         return True
     differ_by_nulls = len({types.columns for types in kinds}) > 1 and common_columns(kinds)
