@@ -99,13 +99,9 @@ class Job:
         check_rounding((shard.rounding for shard in written), plan.layout)
         everything = _by_partition(plan, written)
         self.output.begin({name: fingerprint_of(shards) for name, shards in everything.items()})
-        transactions, token = self.output.transactions, plan.staging.token
-        wanted = {
-            name: shards for name, shards in everything.items() if not transactions[name].skip
-        }
-        drafts = {
-            n: manifest_after(plan, transactions[n].base, token, wanted[n], 0) for n in wanted
-        }
+        changes, token = self.output.transactions, plan.staging.token
+        wanted = {n: shards for n, shards in everything.items() if not changes[n].skip}
+        drafts = {n: manifest_after(plan, changes[n].base, token, wanted[n], 0) for n in wanted}
         planned, report = overview(plan, drafts), None
         if wanted or not everything:
             self.output.check(planned)
@@ -118,12 +114,12 @@ class Job:
             self._publish(plan, _by_partition(plan, written), rejects, planned)
         else:
             self.output.intents.declare()
-        overlap_io(lambda one: one.leave(), [one for one in transactions.values() if one.skip])
+        overlap_io(lambda one: one.leave(), [one for one in changes.values() if one.skip])
         self.output.after_publishing(planned)
-        summary = summarise(plan, transactions, written, report, self.gate.rules if wanted else ())
+        summary = summarise(plan, changes, written, report, self.gate.rules if wanted else ())
         summary.notes += self.output.intents.notes
-        published = {name: one.published for name, one in transactions.items() if one.published}
-        kept = transactions[""].found.manifest if "" in transactions else None
+        published = {name: one.published for name, one in changes.items() if one.published}
+        kept = changes[""].found.manifest if "" in changes else None
         manifest = kept if kept and not published else overview(plan, published)
         return Outcome(summary, manifest, self.output.acknowledge)
 
@@ -165,15 +161,13 @@ class Job:
         try:
             yield
         except BaseException as error:
-            transactions = self.output.transactions
-            beaten = (
-                t for t in transactions.values() if isinstance(error, Exception) and t.was_beaten()
-            )
+            transactions, interrupted = self.output.transactions, not isinstance(error, Exception)
+            beaten = (t for t in transactions.values() if not interrupted and t.was_beaten())
             cause = next((LostRaceError(one.found.folder) for one in beaten), error)
             if isinstance(cause, VerificationError):
                 self.output.keep_for_inspection()
                 raise
-            self.output.abandon(interrupted=not isinstance(error, Exception))
+            self.output.abandon(interrupted=interrupted)
             done = [name for name, one in transactions.items() if name and one.published]
             if done and isinstance(cause, TFRecordsError | OSError):
                 raise InfrastructureError(

@@ -25,9 +25,6 @@ class RecordRange(NamedTuple):
     start: int
     stop: int
 
-    def narrowed(self, start: int, stop: int) -> "RecordRange":
-        return self._replace(start=self.start + start, stop=self.start + stop)
-
     @property
     def size(self) -> int:
         return self.stop - self.start
@@ -62,8 +59,8 @@ def share_of(ranges: Sequence[RecordRange], index: int, count: int) -> list[Reco
     start, stop = total * index // count, total * (index + 1) // count
     share = []
     for part in ranges:
-        if max(start, 0) < min(stop, part.size):
-            share.append(part.narrowed(max(start, 0), min(stop, part.size)))
+        if (first := max(start, 0)) < (last := min(stop, part.size)):
+            share.append(part._replace(start=part.start + first, stop=part.start + last))
         start, stop = start - part.size, stop - part.size
     return share
 

@@ -67,7 +67,3 @@ def check_limit(rejects: Sequence[Reject], limit: int) -> None:
     if limit == 0:
         raise DataError(f"{rejects[0]} To set such rows aside, use --max-bad-rows N.")
     raise DataError(f"more than {limit:,} rows are bad (--max-bad-rows). One is {rejects[0]}")
-
-
-def encode_rejects(rejects: Sequence[Reject]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(rejects)

@@ -72,8 +72,7 @@ class Output:
         keep = True
         with suppress(OSError):
             keep = interrupted or any(one.has_committed() for one in self.transactions.values())
-        with suppress(OSError):
-            self.intents.give_up(may_have_committed=keep)
+        self.intents.give_up(may_have_committed=keep)
 
 
 class PlainOutput(Output):

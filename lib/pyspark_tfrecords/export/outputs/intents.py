@@ -76,12 +76,10 @@ class Intents:
                     f"an interrupted run has published rows in {_places(found, left)}; they stay"
                 )
                 continue
-            is_over = (
-                self._mode == "overwrite"
-                or intent.fingerprints == fingerprints
-                or not may_be_alive(file)
-            )
-            if is_over and intent.fingerprints.keys() <= found.keys():
+            supersedes = self._mode == "overwrite" or intent.fingerprints == fingerprints
+            if (
+                supersedes or not may_be_alive(file)
+            ) and intent.fingerprints.keys() <= found.keys():
                 self._settled.append(file)
         return recognised
 
@@ -102,7 +100,7 @@ class Intents:
 
     def give_up(self, *, may_have_committed: bool) -> None:
         """End a run that has failed. Its intent stays if a rerun has rows to recognise."""
-        with self._lock:
+        with self._lock, suppress(OSError):
             if not may_have_committed and len(self._runs) < 2:
                 self.withdraw()
 

@@ -40,16 +40,13 @@ class PartitionedOutput(Output):
             self._contract = merged(stored[-1], stored)
 
     def _as_root(self, found: Manifest | Root | None) -> Root | None:
-        if isinstance(found, Manifest):
-            state = "a dataset with no partitions"
-        else:
-            names = [column.name for column in found.partition_columns] if found else []
-            if not found or [*map(str.lower, names)] == [
-                *map(str.lower, self._options.partition_by)
-            ]:
-                return found
-            state = f"partitioned by {','.join(names)}"
-        raise OutputExistsError(f"{self.folder} is {state}. Write to another folder.")
+        state = "a dataset with no partitions"
+        if isinstance(found, Root):
+            state = f"partitioned by {','.join(column.name for column in found.partition_columns)}"
+        wanted = f"partitioned by {','.join(self._options.partition_by)}"
+        if isinstance(found, Manifest) or (found and state.lower() != wanted.lower()):
+            raise OutputExistsError(f"{self.folder} is {state}. Write to another folder.")
+        return found
 
     @property
     def stored_columns(self) -> tuple[Column, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset import naming
@@ -17,9 +18,8 @@ from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.export.outputs import modes
 from pyspark_tfrecords.export.outputs.manifests import manifest_after
 from pyspark_tfrecords.options.output import WriteOptions
-from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.writing.plan import Plan
-from pyspark_tfrecords.writing.rejects import Reject, encode_rejects
+from pyspark_tfrecords.writing.rejects import Reject
 from pyspark_tfrecords.writing.shard_writer import StagedShard
 
 _MOST_ATTEMPTS = 50  # each one that fails means that another run has published
@@ -70,13 +70,11 @@ class Transaction:
                 return
         manifest = manifest_after(plan, self.base, token, staged, len(rejects))
         added = manifest.shards[len(manifest.shards) - len(staged) :]
-        files: dict[str, Location] = {
-            shard.path: one.location for shard, one in zip(added, staged, strict=True)
-        }
+        files = {shard.path: one.location for shard, one in zip(added, staged, strict=True)}
         if rejects:
             name = naming.rejects_name(token)
             files[name] = self.staging.location / name
-            files[name].write(encode_rejects(rejects))
+            files[name].write(msgspec.json.Encoder().encode_lines(rejects))
         replacing = None if appends else [*self.found.hadoop_files, *self.found.unlisted]
         publish(now, self.staging, manifest, files, replacing)
         self.published = manifest
