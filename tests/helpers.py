@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import struct
 import subprocess
 import sys
+import threading
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -166,3 +169,50 @@ def assert_only_the_dataset(url):
     folder = locate(url)
     listed = [s["path"] for s in json.loads((folder / "_manifest.json").read())["shards"]]
     assert sorted(files_under(folder)) == sorted(["_SUCCESS", "_manifest.json", *listed])
+
+
+def days(*numbers, rows=10, start=0):
+    """Clicks for these days of January 2027. The ids of day d count from 1000 d + start."""
+    return pa.concat_tables(
+        clicks(rows, 1000 * day + start).append_column("dt", [[date(2027, 1, day)] * rows])
+        for day in numbers
+    )
+
+
+def placed_records(folder):
+    """The records that a reader of the folder's listing gets, by their sub-folder."""
+    inner = sorted({path.parent for path in Path(folder).rglob("part-*")})
+    return {str(path.relative_to(folder)): raw_records(path) for path in inner}
+
+
+def snapshot(folder):
+    return {
+        name: (Path(folder) / name).read_bytes()
+        for name in names(folder)
+        if (Path(folder) / name).is_file()
+    }
+
+
+def states_during(action, folder, monkeypatch):
+    """Copies of the folder as a death before each step of `action` would leave it."""
+    from pyspark_tfrecords.storage.stores.local import LocalLocation
+
+    states, lock = [], threading.RLock()
+
+    def wrap(original):
+        def step(*arguments):
+            with lock:
+                if Path(folder).exists():
+                    states.append(shutil.copytree(folder, Path(f"{folder}-{len(states)}")))
+                return original(*arguments)
+
+        return step
+
+    with monkeypatch.context() as patch:
+        for name in ("write", "move", "delete", "delete_tree", "make_folder", "write_locked"):
+            patch.setattr(LocalLocation, name, wrap(getattr(LocalLocation, name)))
+        patch.setattr(
+            "pyspark_tfrecords.storage.stores.local.overlap_io", lambda f, xs: [*map(f, xs)]
+        )
+        action()
+    return states

@@ -1,10 +1,11 @@
 """The public functions. Each imports what it needs, so that none pays for the others."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.extras import require
-from pyspark_tfrecords.options import keywords, reading
+from pyspark_tfrecords.options import keywords, maintenance, reading
 from pyspark_tfrecords.options.output import Mode, WriteOptions
 from pyspark_tfrecords.reading.opening import Paths, Weighted, open_dataset
 from pyspark_tfrecords.spark.cluster import Cluster
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import StructType
 
+    from pyspark_tfrecords.conversion.job import Conversion
     from pyspark_tfrecords.dataset.manifest import Manifest
+    from pyspark_tfrecords.maintenance.history import HistoryEntry
+    from pyspark_tfrecords.maintenance.revision import Change
     from pyspark_tfrecords.verification.report import Report
 
 
@@ -51,6 +55,66 @@ def verify(
     return check_paths(
         path, reading.VerifyOptions.parse(options), cluster.locate, cluster.verifier()
     )
+
+
+def rewrite(
+    path: PathLike, *, spark: "SparkSession | None" = None, **options: Unpack[keywords.Rewrite]
+) -> "Change":
+    """Write a dataset again in place, on the executors of `spark`, or of the active session.
+
+    This function and the next four take the options of their commands (docs/maintenance.md).
+    """
+    from pyspark_tfrecords.maintenance.rewriting import job
+
+    with nullcontext(Cluster(spark)) if spark else Cluster.for_command(None, False) as cluster:
+        change, acknowledge = job.rewrite(
+            cluster.locate(path), maintenance.RewriteOptions.parse(options), cluster
+        )
+    acknowledge()
+    return change
+
+
+def rollback(
+    path: PathLike, *, spark: "SparkSession | None" = None, **options: Unpack[keywords.Rollback]
+) -> "Change":
+    """Undo the latest run on a dataset, or restore the version `to`."""
+    from pyspark_tfrecords.maintenance.rollback import roll_back
+
+    cluster = Cluster(spark)
+    return roll_back(cluster.locate(path), maintenance.RollbackOptions.parse(options), cluster)
+
+
+def prune(
+    path: PathLike, *, spark: "SparkSession | None" = None, **options: Unpack[keywords.Prune]
+) -> "Change":
+    """Delete `partitions` for good. Of `spark`, only the storage settings are used."""
+    from pyspark_tfrecords.maintenance import prune as pruning
+
+    return pruning.prune(Cluster(spark).locate(path), maintenance.PruneOptions.parse(options))
+
+
+def history(
+    path: PathLike, *, spark: "SparkSession | None" = None, **options: Unpack[keywords.History]
+) -> "list[HistoryEntry]":
+    """A dataset's versions, newest first. Of `spark`, only the storage settings are used."""
+    from pyspark_tfrecords.maintenance.history import history_of
+
+    return history_of(Cluster(spark).locate(path), maintenance.HistoryOptions.parse(options))
+
+
+def convert(
+    path: Paths,
+    output: PathLike,
+    to: maintenance.Target,
+    *,
+    spark: "SparkSession | None" = None,
+    **options: Unpack[keywords.Read],
+) -> "Conversion":
+    """Write a dataset's rows to the new folder `output`, as Parquet or JSON Lines."""
+    from pyspark_tfrecords.conversion import job
+
+    cluster, parsed = Cluster(spark), maintenance.ConvertOptions.parse({"to": to, **options})
+    return job.convert(path, cluster.locate(output), parsed, cluster)
 
 
 def load(path: Weighted, batch_size: int, **options: Unpack[keywords.Load]) -> Any:

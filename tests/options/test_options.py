@@ -12,7 +12,7 @@ from pyspark_tfrecords import UsageError
 from pyspark_tfrecords.cli.flags import take
 from pyspark_tfrecords.cli.main import export
 from pyspark_tfrecords.cli.report_file import ReportFile
-from pyspark_tfrecords.options import reading
+from pyspark_tfrecords.options import maintenance, reading
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 
@@ -55,6 +55,11 @@ def test_wrong_options_are_refused_with_the_way_out(given, message):
         (tfr.read, reading.ReadOptions),
         (tfr.files, reading.PickOptions),
         (tfr.feature_spec, reading.SpecOptions),
+        (tfr.rewrite, maintenance.RewriteOptions),
+        (tfr.rollback, maintenance.RollbackOptions),
+        (tfr.prune, maintenance.PruneOptions),
+        (tfr.history, maintenance.HistoryOptions),
+        (tfr.convert, maintenance.ConvertOptions),
     ],
 )
 def test_each_function_has_a_typed_keyword_for_each_of_its_options(function, options):

@@ -7,6 +7,7 @@ import msgspec
 
 from pyspark_tfrecords.cli import render
 from pyspark_tfrecords.dataset.shard_file import compression_of
+from pyspark_tfrecords.errors import abridge
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions, SpecOptions
 from pyspark_tfrecords.quality.expectations import schema_text
@@ -30,6 +31,7 @@ class Description(msgspec.Struct, kw_only=True):
     splits: dict[str, int]  # rows
     partition_columns: list[str]
     partitions: int
+    passed_over: list[str]  # files that are plainly no shards
     observed_rows: int  # that the features were observed in
     features: tuple[Feature, ...]
     feature_description: str | None
@@ -51,8 +53,8 @@ def _describe(found: Profile, options: ReadOptions) -> Description:
     foreign = [file.location for file in dataset.files if not file.shard and file.size]
     compressions.update(filter(None, overlap_io(compression_of, foreign)))
     splits: Counter[str] = Counter()
-    for shard in (file.shard for file in dataset.files if file.shard and file.shard.split):
-        splits[shard.split or ""] += shard.rows
+    for file in (file for file in dataset.files if file.split):
+        splits[file.split or ""] += file.rows or 0
     forms = forms_of(layout, found.observed_rows, SpecOptions())
     return Description(
         path=dataset.name,
@@ -65,6 +67,7 @@ def _describe(found: Profile, options: ReadOptions) -> Description:
         splits=dict(splits),
         partition_columns=[column.name for column in dataset.folders.columns],
         partitions=len({tuple(row.values()) for row in dataset.folders.values.values() if row}),
+        passed_over=list(map(str, dataset.passed_over)),
         observed_rows=found.observed_rows,
         features=layout.features,
         feature_description=None if layout.record_type == "ByteArray" else spec_source(forms),
@@ -81,6 +84,8 @@ def _text(found: Description) -> str:
         pairs.append(("splits", ", ".join(f"{name} {n:,}" for name, n in found.splits.items())))
     if found.partition_columns:
         pairs.append(("folders", f"{found.partitions:,}, by {', '.join(found.partition_columns)}"))
+    if found.passed_over:
+        pairs.append(("not read", abridge(path.rpartition("/")[2] for path in found.passed_over)))
     if found.observed_rows != found.rows:
         pairs.append(("note", f"the table is of all {found.observed_rows:,} rows of the dataset"))
     for feature in found.features:

@@ -4,16 +4,13 @@ import gc
 import os
 import signal
 import sys
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from pyspark_tfrecords.cli import render
+from pyspark_tfrecords.cli import maintenance, render
 from pyspark_tfrecords.cli.failure import describe_failure
 from pyspark_tfrecords.cli.flags import (
     GroupedCommand,
@@ -25,17 +22,16 @@ from pyspark_tfrecords.cli.flags import (
     verbose_flag,
 )
 from pyspark_tfrecords.cli.report_file import ReportFile, report_flag
+from pyspark_tfrecords.cli.running import conclude, job, stopwatch, succeeded
 from pyspark_tfrecords.cli.side_files import check_not_among
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.inputs import InputOptions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.options.reading import DiffOptions, ReadOptions, VerifyOptions
-from pyspark_tfrecords.spark.cluster import Cluster, is_submitted
+from pyspark_tfrecords.spark.cluster import is_submitted
 from pyspark_tfrecords.storage.filesystem import locate
 from pyspark_tfrecords.verification import oracle_process
 from pyspark_tfrecords.version import VERSION
-
-_succeeded = threading.Event()  # from then on, a signal must not make a scheduler run it again
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -46,26 +42,6 @@ def commands() -> None:
     Exit status: 0 done; 1 the data is at fault; 2 wrong usage, or the output exists; 3 storage or
     the cluster is at fault, so a retry may help.
     """
-
-
-@contextmanager
-def _job(
-    paths: Sequence[str], master: str | None, verbose: bool, as_json: bool
-) -> Iterator[Cluster]:
-    from pyspark_tfrecords.cli.terminal import working
-
-    # spark-submit merges Python's stderr into stdout, where only JSON may go.
-    with (
-        working(verbose=verbose, silent=as_json and is_submitted()),
-        Cluster.for_command(master, verbose) as cluster,
-    ):
-        click.get_current_context().obj.begin(cluster.locate, paths)
-        yield cluster
-
-
-def _conclude(result: object, text: str, as_json: bool) -> None:
-    click.get_current_context().obj.write(result)
-    render.emit(result, text, as_json)
 
 
 _EXAMPLES = """\
@@ -95,17 +71,17 @@ def export(
     **given: Any,
 ) -> None:
     """Write INPUT (files, folders or globs) to the folder OUTPUT, verify it, and publish it."""
-    started = time.monotonic()
+    elapsed = stopwatch()
     reading, writing = take(InputOptions, given), take(WriteOptions, given)
-    with _job([*inputs, output], master, verbose, as_json) as cluster:
+    with job([*inputs, output], master, verbose, as_json) as cluster:
         if cluster.is_embedded and writing.verify != "none":
             oracle_process.start()
         from pyspark_tfrecords.export.entry_points import export_files
 
         outcome = export_files(inputs, output, reading, writing, cluster)
-    outcome.summary.seconds = round(time.monotonic() - started, 3)
-    _conclude(outcome.summary, render.summary_text(outcome.summary), as_json)
-    _succeeded.set()
+    outcome.summary.seconds = elapsed()
+    conclude(outcome.summary, render.summary_text(outcome.summary), as_json)
+    succeeded.set()
     outcome.acknowledge()
 
 
@@ -121,13 +97,13 @@ def verify(
 ) -> None:
     """Check the compression, completeness and schema of PATH, reading it through TensorFlow."""
     options = take(VerifyOptions, given)
-    with _job(paths, master, verbose, as_json) as cluster:
+    with job(paths, master, verbose, as_json) as cluster:
         if cluster.is_embedded:
             oracle_process.start()
         from pyspark_tfrecords.verification.paths import check_paths
 
         report = check_paths(paths, options, cluster.locate, cluster.verifier())
-    _conclude(report, render.report_text(report), as_json)
+    conclude(report, render.report_text(report), as_json)
 
 
 @commands.command()
@@ -174,6 +150,10 @@ def diff(old: str, new: str, as_json: bool, **given: Any) -> int:
     return 0 if found.passed else DataError.exit_code
 
 
+for _command in maintenance.COMMANDS:
+    commands.add_command(_command)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status."""
     report = ReportFile(arguments)
@@ -192,7 +172,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _interrupt(*_: object) -> None:
-    if not _succeeded.is_set():
+    if not succeeded.is_set():
         raise KeyboardInterrupt  # so that staged files are removed
 
 

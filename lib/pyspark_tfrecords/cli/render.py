@@ -55,7 +55,7 @@ def facts(heading: str, pairs: Sequence[tuple[str, str]]) -> str:
     return "\n".join([heading, *(f"  {name:<9} {value}" for name, value in pairs)])
 
 
-def _verified(report: "Report | None") -> str:
+def verified(report: "Report | None") -> str:
     if report is None:
         return "no"
     share = f"{report.shards_read:,} of {plural(report.shards, 'shard')}"
@@ -64,7 +64,7 @@ def _verified(report: "Report | None") -> str:
 
 
 def report_text(report: "Report") -> str:
-    return facts(f"{report.path} is sound", [("verified", _verified(report))])
+    return facts(f"{report.path} is sound", [("verified", verified(report))])
 
 
 def _input(read: "InputSummary") -> str:
@@ -95,7 +95,7 @@ def summary_text(summary: "Summary") -> str:
         ("size", stored),
         ("time", f"{summary.seconds:.1f} s"),
         ("engine", summary.engine),
-        ("verified", _verified(summary.verification)),
+        ("verified", verified(summary.verification)),
     ]
     if summary.gate:
         pairs.append(("gate", f"passed {', '.join(summary.gate)}"))

@@ -40,13 +40,16 @@ class Contents:
     unlisted: list[str] = field(default_factory=list)  # other TFRecord output, such as a jar's
     hadoop_files: list[str] = field(default_factory=list)  # its checksums and markers
     foreign: list[str] = field(default_factory=list)  # everything else; never deleted
+    kept: list[str] = field(default_factory=list)  # the files of earlier versions
+
+    @property
+    def live(self) -> Manifest | None:
+        return self.manifest if self.manifest and not self.manifest.is_deleted else None
 
     @property
     def exists(self) -> bool:
         """Whether the output exists. The leftovers of a first run that died do not count."""
-        return bool(
-            self.manifest or self.sealed or self.unlisted or self.hadoop_files or self.foreign
-        )
+        return bool(self.live or self.sealed or self.unlisted or self.hadoop_files or self.foreign)
 
     @property
     def published_runs(self) -> set[str | None]:
@@ -59,7 +62,7 @@ class Contents:
 
     @property
     def matches_manifest(self) -> bool:
-        return self.manifest is not None and not (self.leftovers or self.unlisted or self.missing)
+        return self.live is not None and not (self.leftovers or self.unlisted or self.missing)
 
 
 def inspect(folder: Location) -> Contents:
@@ -93,6 +96,9 @@ def _inspect(folder: Location) -> Contents:
         token = naming.token_of(path) if "/" not in path else None
         if path == naming.SUCCESS:
             contents.sealed = True
+        elif path == naming.KEPT and size is None:
+            inside = (folder / path).entries()
+            contents.kept = [f"{path}/{name}" for name, _ in inside if naming.is_kept(name)]
         elif path in paths:
             contents.listed[path] = size or 0
         elif naming.is_hadoop_file(path):

@@ -5,13 +5,14 @@ from typing import Annotated
 import msgspec
 
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.options.output import Compression, RecordType
-from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.options.output import Compression, Level, RecordType
+from pyspark_tfrecords.schema.columns import Column, settled
 from pyspark_tfrecords.schema.features import Feature, Layout
 
 FORMAT_VERSION = 1
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+Hexadecimal = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]+\Z")]
 
 
 def _check_inside(path: str) -> None:
@@ -43,13 +44,49 @@ class Shard(msgspec.Struct, frozen=True):
         return folder if folder and "=" not in folder else None
 
 
-class Commit(msgspec.Struct, frozen=True):
+class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where rows came from. A query's text may hold personal values, so it is never here."""
+
+    format: str
+    paths: tuple[str, ...] = ()
+    more_paths: Count = 0  # that are not listed
+    table: str | None = None
+
+
+class Lineage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a commit did, as it was then."""
+
+    operation: str  # write, append, overwrite, rewrite, rollback or delete
+    time: str | None = None  # the first release recorded neither of these two
+    release: str | None = None
+    input: Origin | None = None
+    written_rows: Count
+    removed_rows: Count = 0
+    total_rows: Count
+    previous: str | None = None  # the token of the commit that was the latest until this one
+    restored: str | None = None  # the version that a rollback went back to
+
+
+class Commit(msgspec.Struct, frozen=True, omit_defaults=True):
     token: str
-    rows: Count
+    rows: Count  # in the shards that it wrote: none, once a later commit has written them anew
     run_id: str | None = None
     rejected_rows: Count = 0
     run_token: str | None = None  # differs from `token` if the run took several attempts
-    fingerprint: str | None = None  # of the records, in any order
+    fingerprint: Hexadecimal | None = None  # of the records, in any order
+    level: Level | None = None
+    seed: int | None = None  # if it shuffled
+    rejects_deleted: bool = False
+    lineage: Lineage | None = None
+
+    @property
+    def version(self) -> str:
+        """Its name in `history`, which all partitions of one run share."""
+        return self.run_token or self.token
+
+    @property
+    def has_rejects_file(self) -> bool:
+        return bool(self.rejected_rows) and not self.rejects_deleted
 
 
 class SplitRule(msgspec.Struct, frozen=True):
@@ -91,6 +128,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     features: tuple[Feature, ...]
     split: SplitRule | None = None
     partition_columns: tuple[Column, ...] = ()  # their values are in the names of the folders
+    keep: Count = 0  # how many earlier versions an overwrite retains
+    kept: tuple[str, ...] = ()  # for each, newest first, the token of the manifest that replaced it
     commits: tuple[Commit, ...]
     shards: tuple[Shard, ...]
 
@@ -100,12 +139,18 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.record_type, self.columns, self.features)
+        return Layout(self.record_type, tuple(map(settled, self.columns)), self.features)
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether this is a partition that is being deleted, or has only earlier versions."""
+        lineage = self.commits[-1].lineage if self.commits and not self.shards else None
+        return lineage is not None and lineage.operation == "delete"
 
     @property
     def paths(self) -> set[str]:
         """Every file that belongs to the dataset, bar the manifest and _SUCCESS."""
-        rejects = {naming.rejects_name(c.token) for c in self.commits if c.rejected_rows}
+        rejects = {naming.rejects_name(c.token) for c in self.commits if c.has_rejects_file}
         return rejects | {shard.path for shard in self.shards}
 
     def __repr__(self) -> str:

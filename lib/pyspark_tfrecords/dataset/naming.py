@@ -1,5 +1,6 @@
 """The names in a dataset's folder."""
 
+import hashlib
 import re
 import secrets
 
@@ -8,6 +9,7 @@ from pyspark_tfrecords.options.output import Compression
 MANIFEST = "_manifest.json"
 SUCCESS = "_SUCCESS"
 RUNS = "_runs"  # above partitions: a staging folder with the markers of each run
+KEPT = "_kept"  # a folder with the earlier versions of a dataset
 RUN_MARKER = "_RUN"  # in a staging folder, so that it exists on stores that have no folders
 FAILED_MARKER = "_FAILED"  # in a staging folder: the run has failed, and its tasks may stop
 JOURNAL = "_JOURNAL"  # in a staging folder: the files that the run moves in and replaces
@@ -17,6 +19,7 @@ _STAGING_PREFIX = "_staging-"
 _SUFFIXES = {"gzip": ".gz", "zlib": ".zlib", "none": ""}
 _TOKEN = r"[0-9a-f]{16}"
 _OURS = re.compile(rf"(?:part-r-\d+|_rejects)-({_TOKEN})\.(?:tfrecord(?:\.gz|\.zlib)?|jsonl)")
+_KEPT_FILE = re.compile(r"[0-9a-f]{32}\.(shard|version)")
 _PART = re.compile(r"part-[\w-]+(\.c\d+)?(\.tfrecords?)?(\.(gz|zlib|deflate|snappy|bz2|lz4|zst))?")
 _HADOOP_FILE = re.compile(r"\.(part-|_).+\.crc|_temporary|_(started|committed)_\w+")
 
@@ -41,6 +44,23 @@ def staged_name(task: int) -> str:
 def returned_name(path: str) -> str:
     """The name in its staging folder of a file that another run has taken out of the dataset."""
     return f"returned-{path.replace('/', '-')}.staged"
+
+
+def kept_shard(path: str) -> str:
+    """Where a shard goes once it is replaced. No glob for shards, such as `*/part-*`, fits it."""
+    return f"{KEPT}/{_digest(path)}.shard"
+
+
+def kept_manifest(token: str) -> str:
+    return f"{KEPT}/{_digest(token)}.version"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def is_kept(name: str) -> bool:
+    return bool(_KEPT_FILE.fullmatch(name))
 
 
 def staging_name(token: str) -> str:

@@ -9,6 +9,7 @@ from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.contents import Contents, Journal, inspect
 from pyspark_tfrecords.dataset.manifest import Manifest, encode_manifest
 from pyspark_tfrecords.dataset.staging import Staging
+from pyspark_tfrecords.dataset.versions import needed_files
 from pyspark_tfrecords.errors import InfrastructureError
 from pyspark_tfrecords.storage.location import Location, StorageError
 from pyspark_tfrecords.tasks import overlap_io
@@ -37,14 +38,18 @@ def publish(
     folder = before.folder
     # Only what was listed before the manifest changes is deleted: all else is a later run's.
     replaced = sorted({*before.listed, *before.leftovers, *(replacing or ())} - manifest.paths)
+    if before.manifest and manifest.token in manifest.kept:
+        copy = staging.location / naming.staged_name(0)
+        copy.write(encode_manifest(before.manifest))
+        copy.sync()
+        files = {**files, naming.kept_manifest(manifest.token): copy}
     journal = staging.location / naming.JOURNAL
     journal.write(msgspec.json.encode(Journal(list(files), replaced)))
     _commit(before, staging, manifest, files)
     folder.sync()
     if replacing is None and not folder.moves_by_copying:
         _hand_back(before, staging)
-    _delete(folder, replaced)
-    now = inspect(folder)
+    now = _retire(before, manifest, replaced)
     run_ids = [commit.run_id for commit in manifest.commits]
     for other in map(staging.of_run, before.runs - {staging.token, *now.leftovers.values()}):
         other.remove_if_dead(run_ids) if replacing is None else other.remove()
@@ -61,7 +66,7 @@ def _commit(
     file, is_sent, is_accepted = folder / naming.MANIFEST, False, False
     try:
         folder.delete([naming.SUCCESS])
-        _move_in(folder, files)
+        move_in(folder, files)
         is_sent = True
         if not (is_accepted := file.replace_if(before.stored, data)):
             raise LostRaceError(folder)
@@ -85,7 +90,7 @@ def _commit(
         raise
 
 
-def _move_in(folder: Location, files: Mapping[str, Location]) -> None:
+def move_in(folder: Location, files: Mapping[str, Location]) -> None:
     folders = {(folder / path).parent or folder for path in files}
     for target in folders:
         target.make_folder()
@@ -96,6 +101,28 @@ def _move_in(folder: Location, files: Mapping[str, Location]) -> None:
 
 def _descends_from(manifest: Manifest, token: str) -> bool:
     return token in (manifest.token, *(commit.token for commit in manifest.commits))
+
+
+def _retire(before: Contents, manifest: Manifest, replaced: list[str]) -> Contents:
+    """Delete the replaced files, or move them to a kept version. Returns what is there then."""
+    folder = before.folder
+    needed = needed_files(folder, manifest)
+    moved = {path: kept for path in replaced if (kept := naming.kept_shard(path)) in needed}
+
+    def keep(path: str) -> None:
+        with suppress(FileNotFoundError):  # a later run has seen to it
+            (folder / path).move(folder / moved[path])
+
+    if moved:
+        (folder / naming.KEPT).make_folder()
+        overlap_io(keep, list(moved))
+        with suppress(FileNotFoundError):
+            (folder / naming.KEPT).sync()
+    _delete(folder, [*replaced, *(path for path in before.kept if path not in needed)])
+    now = inspect(folder)
+    if moved and now.manifest != manifest:  # that run could not know what was still to be moved
+        _delete(folder, sorted({*moved.values()} - needed_files(folder, now.manifest)))
+    return now
 
 
 def _hand_back(before: Contents, staging: Staging) -> None:

@@ -2,14 +2,21 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from pyspark_tfrecords.codec.compression import detect, inflate
-from pyspark_tfrecords.codec.framing import HEADER, DamagedError, Frames, split_frames
+from pyspark_tfrecords.codec.framing import (
+    HEADER,
+    DamagedError,
+    Frames,
+    split_frames,
+    starts_with_frame,
+)
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.storage.location import Location
 
+PROBE_BYTES = 2048
 NOT_TFRECORD = "it starts with neither a TFRecord nor a gzip or zlib header"
 
 
@@ -39,6 +46,14 @@ def read_file(location: Location, at_once: int = 0) -> Iterator[Frames]:
     if (compression := detect(head) if head else "none") is None:
         raise DamagedError(NOT_TFRECORD)
     yield from split_frames(inflate(itertools.chain([head], chunks), compression), 0, at_once)
+
+
+def is_start_of_tfrecords(head: bytes) -> bool:
+    """Whether a file that begins with these `PROBE_BYTES` begins with a record's header."""
+    with suppress(DamagedError):
+        if compression := detect(head):
+            return starts_with_frame(next(filter(None, inflate([head], compression)), b""))
+    return False
 
 
 def looks_like_tfrecords(location: Location) -> bool:

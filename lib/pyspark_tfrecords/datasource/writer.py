@@ -21,6 +21,7 @@ from pyspark_tfrecords.dataset.contents import Contents
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.dataset.publish import LostRaceError
+from pyspark_tfrecords.dataset.versions import origin_of
 from pyspark_tfrecords.datasource.driver_disk import DriverDisk
 from pyspark_tfrecords.datasource.settings import Snapshot, StorageSettings, session_setting
 from pyspark_tfrecords.datasource.write_options import MAX_RECORDS, parse_options, row_limit
@@ -56,6 +57,7 @@ class _Message(WriterCommitMessage):
     last_commit: str | None = None  # of the dataset as the task found it
     made_folder: bool = False
     has_staged: bool = False
+    read: Sequence[Location] = ()  # the TFRecord inputs of its query; Spark tells of no others
     result: TaskReport | Exception | None = None  # None if the run id was published already
 
 
@@ -101,7 +103,8 @@ class Writer(DataSourceArrowWriter):
             report = run_partition(
                 plan.write, Packing(self._names), itertools.chain([first], batches)
             )
-        check_apart(plan.folder, noted_roots())
+        message.read = noted_roots()
+        check_apart(plan.folder, message.read)
         verify_staged(plan, report.shards, Verifier(plan.options, Threads(1)))
         freeze_gc()
         return report
@@ -138,7 +141,8 @@ class Writer(DataSourceArrowWriter):
                 self._check_not_beaten(output, messages)
                 if not has_staged:
                     job.open(Threads())
-                job.finish(job.plan(self._columns), reports, None).acknowledge()
+                origin = origin_of("dataframe", [root for one in messages for root in one.read])
+                job.finish(job.plan(self._columns, origin), reports, None).acknowledge()
 
     def abort(self, messages: list[Any]) -> None:
         """Clear up after a failed task. If every task has reported, `commit` has done so."""
@@ -163,7 +167,7 @@ class Writer(DataSourceArrowWriter):
         """Raise if another run has published since the first task, and this one cannot follow."""
         if self._options.partition_by:
             return
-        commits = _commits(output.transactions[""].found.manifest)
+        commits = _commits(output.transactions[""].found.live)
         seen = {message.last_commit for message in messages}
         if self._options.mode == "overwrite":
             is_beaten = seen != {commits[-1]}
@@ -178,7 +182,7 @@ class Writer(DataSourceArrowWriter):
 def _manifest_for(token: str, folder: Location) -> Manifest | None:
     """The dataset as this worker first found it in the run `token`."""
     found = read_manifest(folder)
-    return found if isinstance(found, Manifest) else None
+    return found if isinstance(found, Manifest) and not found.is_deleted else None
 
 
 def _commits(manifest: Manifest | None) -> list[str | None]:

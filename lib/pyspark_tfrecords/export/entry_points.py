@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyspark_tfrecords.errors import UsageError
@@ -39,14 +40,14 @@ def export_data(data: Any, output: PathLike, options: WriteOptions) -> Outcome:
     if is_frame:
         from pyspark_tfrecords.spark.read.lineage import input_roots
 
-        check_apart(cluster.locate(output), input_roots(data, cluster))
-        rows = frame_rows(data, options, cluster)
+        check_apart(cluster.locate(output), roots := input_roots(data, cluster))
+        rows = replace(frame_rows(data, options, cluster), named=roots)
     elif options.engine == "jar":
         raise UsageError("the jar engine needs a Spark DataFrame. Use the native engine.")
     elif options.reader == "spark":
         raise UsageError('reader="spark" needs a Spark DataFrame. Leave it out.')
     else:
-        rows = SourceRows(memory_source(data), Threads())
-        check_apart(cluster.locate(output), getattr(data, "roots", ()))  # of `tfr.batches`
+        roots = list(getattr(data, "roots", ()))  # of `tfr.batches`
+        rows = SourceRows(memory_source(data), Threads(), locations=roots)
     check_apart(cluster.locate(output), rows.locations)
     return run_export(lambda _: rows, output, options, cluster.locate, cluster.verifier())

@@ -4,14 +4,15 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark_tfrecords.codec.arrow.rounding import check_rounding
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.manifest import Origin, Root
 from pyspark_tfrecords.dataset.publish import LostRaceError
 from pyspark_tfrecords.errors import DataError, InfrastructureError, TFRecordsError, abridge
 from pyspark_tfrecords.export.outputs.base import Output, PlainOutput
+from pyspark_tfrecords.export.outputs.contract import root_of
 from pyspark_tfrecords.export.outputs.manifests import fingerprint_of, manifest_after, overview
 from pyspark_tfrecords.export.outputs.partitioned import PartitionedOutput
 from pyspark_tfrecords.export.outputs.placement import check_apart
@@ -57,7 +58,7 @@ def run_export(
         verifying.enter_context(verifier.meanwhile())
         rows = open_rows(job.output.stored_columns)
         check_apart(job.output.folder, rows.locations)
-        plan = job.plan(rows.columns, rows.unexported)
+        plan = job.plan(rows.columns, rows.origin, rows.unexported)
         progress.get().stage("write")
         outcome = job.finish(plan, rows.write(plan), verifier)
     outcome.summary.notes += rows.notes
@@ -93,9 +94,13 @@ class Job:
         self.output.open(until)
         runner.probe(functools.partial(check_fit, self.output.staging, self.options))
 
-    def plan(self, columns: Sequence[Column], unexported: Sequence[str] = ()) -> Plan:
+    def plan(
+        self, columns: Sequence[Column], origin: Origin, unexported: Sequence[str] = ()
+    ) -> Plan:
         folder, staging, base = self.output.folder, self.output.staging, self.output.base_columns
-        return make_plan(folder, staging, columns, unexported, base, self.options)
+        return replace(
+            make_plan(folder, staging, columns, unexported, base, self.options), origin=origin
+        )
 
     def finish(
         self, plan: Plan, reports: Sequence[TaskReport], verifier: Verifier | None
@@ -111,11 +116,11 @@ class Job:
         changes, token = self.output.transactions, plan.staging.token
         wanted = {n: shards for n, shards in everything.items() if not changes[n].skip}
         drafts = {n: manifest_after(plan, changes[n].base, token, wanted[n], 0) for n in wanted}
-        planned, report = overview(plan, drafts), None
+        planned, report = root_of(overview(plan, drafts)), None
         if wanted or not everything:
             self.output.check(planned)
             written = [shard for shards in wanted.values() for shard in shards]
-            overlap_io(_confirm, written)
+            overlap_io(confirm, written)
             if verifier:
                 written = rebalanced(plan, written, verifier.runner)
                 report = verify_staged(plan, written, verifier)
@@ -124,7 +129,7 @@ class Job:
         else:
             self.output.intents.declare()
         overlap_io(lambda one: one.leave(), [one for one in changes.values() if one.skip])
-        self.output.after_publishing(planned)
+        self.output.after_publishing()
         summary = summarise(plan, changes, written, report, self.gate.rules if wanted else ())
         summary.notes += self.output.intents.notes
         published = {name: one.published for name, one in changes.items() if one.published}
@@ -152,7 +157,7 @@ class Job:
         report.raise_on_problems(_advice(plan))
 
     def _publish(
-        self, plan: Plan, partitions: _ByPartition, rejects: Sequence[Reject], planned: Manifest
+        self, plan: Plan, partitions: _ByPartition, rejects: Sequence[Reject], planned: Root
     ) -> None:
         progress.get().stage("publish")
         self.output.before_publishing(planned)
@@ -199,7 +204,7 @@ def _by_partition(plan: Plan, staged: Sequence[StagedShard]) -> _ByPartition:
     return dict(sorted(groups.items()))
 
 
-def _confirm(staged: StagedShard) -> None:
+def confirm(staged: StagedShard) -> None:
     entry = staged.location.stat()
     if entry is None or entry.size != staged.shard.bytes:
         seen = "no such file" if entry is None else f"{entry.size} bytes"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.export.rows import FrameRows, Rows, SourceRows
+from pyspark_tfrecords.export.tfrecord_input import open_tfrecords
 from pyspark_tfrecords.inputs.discovery.files import (
     TEXT_FORMATS,
     InputFiles,
@@ -51,15 +52,18 @@ def open_rows(
     query = _Query(selection, options.where, options, writing, cluster)
     with naming_missing_packages():
         if not paths:
-            return replace(query.of_catalog(), unexported=unexported)
-        found = find_input([cluster.locate(path) for path in paths], options)
+            return replace(query.of_catalog(), unexported=unexported, table=options.table)
+        found = find_input(named := [cluster.locate(path) for path in paths], options)
+        if found.format == "tfrecord":
+            rows = query.of_tfrecords(paths, stored)
+            return replace(rows, locations=found.roots, unexported=unexported, named=named)
         if options.partitions and not found.files:
             raise UsageError(f"--partitions does not apply to {found.format} tables. Use --where.")
         found = replace(found, folders=found.folders.like(stored))
         is_text = found.format in TEXT_FORMATS
         rows = query.of_text(found, stored) if is_text else query.of_columnar(found)
     notes = [*found.notes, *rows.notes]
-    return replace(rows, locations=found.roots, notes=notes, unexported=unexported)
+    return replace(rows, locations=found.roots, notes=notes, unexported=unexported, named=named)
 
 
 def _check_usage(paths: Sequence[str], options: InputOptions) -> None:
@@ -114,6 +118,17 @@ class _Query:
         runner = self.cluster.runner()
         source = text_files_source(found, self.options, stored, add_missing, runner, wanted)
         return self._direct(source, found) or self._fed_to_spark([source], found)
+
+    def of_tfrecords(self, paths: Sequence[str], stored: Sequence[Column]) -> Rows:
+        if self.writing.reader == "spark":
+            raise UsageError("--reader spark does not apply to TFRecord input. Leave it out.")
+        wanted = Selection() if self.options.sql else self.selection
+        source, files = open_tfrecords(
+            paths, self.options, self.writing, wanted, stored, self.cluster
+        )
+        found = InputFiles("tfrecord", [], files)
+        rows = self._direct(source, found) or self._fed_to_spark([source], found)
+        return replace(rows, before=source.columns) if isinstance(rows, FrameRows) else rows
 
     def of_columnar(self, found: InputFiles) -> Rows:
         self.options.for_reader(Options, found.format)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pyspark_tfrecords.dataset.manifest import Origin
+from pyspark_tfrecords.dataset.versions import origin_of
 from pyspark_tfrecords.export.shuffle import shuffled
 from pyspark_tfrecords.inputs.source import InputSummary, Part, Source
 from pyspark_tfrecords.schema.columns import Column
-from pyspark_tfrecords.schema.spark_types import columns_from_spark
+from pyspark_tfrecords.schema.spark_types import as_before, columns_from_spark
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner
 from pyspark_tfrecords.writing.plan import Plan, TaskReport
@@ -26,6 +28,12 @@ class Rows(ABC):
     locations: Sequence[Location] = ()  # where the rows are stored, as far as that is known
     notes: Sequence[str] = ()  # what the user should know of how they were read
     unexported: Sequence[str] = ()  # columns that are there only to route rows by
+    named: Sequence[Location] = ()  # the paths that were given for them, if not `locations`
+    table: str | None = None
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.input.format, self.named or self.locations, self.table)
 
     @property
     @abstractmethod
@@ -68,10 +76,11 @@ class FrameRows(Rows):
 
     frame: "DataFrame"
     rejected: Sequence[Reject] = ()  # before the rows became a DataFrame
+    before: Sequence[Column] = ()  # what its columns were until then
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return columns_from_spark(self.frame.schema.jsonValue())
+        return as_before(columns_from_spark(self.frame.schema.jsonValue()), self.before)
 
     def write(self, plan: Plan) -> list[TaskReport]:
         from pyspark_tfrecords.spark.jar import write_with_connector

@@ -69,7 +69,7 @@ def summarise(
     splits = dict.fromkeys(plan.options.split or (), 0)
     for shard in staged if splits else ():
         splits[shard.split] += shard.shard.rows
-    rejects = (folder / rejects_name(c.token) for folder, c in published if c.rejected_rows)
+    rejects = (folder / rejects_name(c.token) for folder, c in published if c.has_rejects_file)
     return Summary(
         status="skipped" if skips and not published else "published",
         path=str(plan.folder),

@@ -63,6 +63,11 @@ def unquote(name: str) -> str:
     return name[1:-1].replace("``", "`") if name.startswith("`") else name
 
 
+def result_name(item: str) -> str:
+    """What an item of `--select` calls its column, in lower case."""
+    return unquote(re.split(r"\s+[aA][sS]\s+", item)[-1]).lower()
+
+
 @dataclass(frozen=True)
 class Selection:
     items: tuple[str, ...] = ()  # none means every column
@@ -73,7 +78,7 @@ class Selection:
 
     def including(self, names: Sequence[str]) -> tuple["Selection", tuple[str, ...]]:
         """With these columns too; and which of them were not selected before."""
-        results = {unquote(re.split(r"\s+[aA][sS]\s+", item)[-1]).lower() for item in self.items}
+        results = set(map(result_name, self.items))
         added = tuple(dict.fromkeys(name for name in names if name.lower() not in results))
         if not self.items or "*" in results:
             return self, ()

@@ -1,24 +1,28 @@
-"""TFRecord files as a source of rows, for Spark's tasks to read block by block."""
+"""TFRecord files as a source of rows, for tasks to read block by block."""
 
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import msgspec
 import pyarrow as pa
 
 from pyspark_tfrecords.codec.decode import Decoder
-from pyspark_tfrecords.codec.values import most_rows
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.inputs.source import TYPICAL_INFLATION, Part, Source, share_out
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.batches import Projection
-from pyspark_tfrecords.reading.blocks import RecordRange, plan_ranges, read_runs
+from pyspark_tfrecords.reading.blocks import RecordRange, Run, plan_ranges, read_runs
 from pyspark_tfrecords.reading.chunks import Chunk
 from pyspark_tfrecords.reading.opening import Dataset
 from pyspark_tfrecords.reading.profile import profile, stated_layout
-from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.reading.salvage import Loss, salvaged_runs
+from pyspark_tfrecords.schema.columns import Column, array_of
+from pyspark_tfrecords.schema.features import Layout, plan_layout
+from pyspark_tfrecords.schema.merging import check_stated
+from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner
-from pyspark_tfrecords.writing.rejects import Rejects
+from pyspark_tfrecords.writing.rejects import Place, Rejects
 
 
 def dataset_source(
@@ -30,6 +34,14 @@ def dataset_source(
     else:
         names = options.features or tuple(column.name for column in schema)
         layout = stated_layout(dataset, schema, options.record_type, names)
+    source = source_of(dataset, layout, names, is_stated=schema is not None)
+    by_name = {column.name: column for column in schema or ()}
+    return replace(source, columns=tuple(by_name.get(c.name, c) for c in source.columns))
+
+
+def source_of(
+    dataset: Dataset, layout: Layout, names: Sequence[str], *, is_stated: bool = False
+) -> Source:
     wanted = Projection.of(layout, dataset.folders, names, vectors=True)
     if not wanted.columns:  # Spark 3.5 would drop the rows
         raise DataError(
@@ -41,18 +53,54 @@ def dataset_source(
 
     def cut(parts: int) -> list[Part]:
         runs = share_out(sizes, parts, lambda _: False)
-        read = functools.partial(_read, wanted, schema is not None)
+        read = functools.partial(_read, wanted, is_stated)
         return [functools.partial(read, [ranges[span.item] for span in run]) for run in runs]
 
-    by_name = {column.name: column for column in schema or ()}
-    wanted = replace(wanted, columns=tuple(by_name.get(c.name, c) for c in wanted.columns))
     return Source(wanted.columns, TYPICAL_INFLATION * sum(sizes), max(len(ranges), 1), cut)
 
 
+def typed_layout(
+    dataset: Dataset, layout: Layout, pinned: Sequence[Column], stored: Sequence[Column] = ()
+) -> Layout:
+    """The layout to write a dataset's records from: as `pinned`, else as it was found.
+
+    A type that only the records told is marked so. It is a list where the output has `stored` one.
+    """
+    if layout.record_type == "ByteArray":
+        return layout
+    loose = {c.name for m in dataset.manifests.values() for c in m.columns if c.inferred}
+    firm = {c.name for c in layout.columns if dataset.is_ours and c.name not in loose}
+    pins, names = {column.name: column for column in pinned}, [c.name for c in layout.columns]
+    check_stated(pinned, layout)
+    lists = {column.name for column in stored if column.type == "array"}
+
+    def typed(column: Column) -> Column:
+        if column.name in pins or column.name in firm:
+            return pins.get(column.name, column)
+        is_list = column.name in lists and not column.children
+        return msgspec.structs.replace(array_of(column) if is_list else column, inferred=True)
+
+    columns = tuple(map(typed, layout.columns))
+    if columns == layout.columns and pins.keys() <= set(names):
+        return layout
+    added = (column for column in pinned if column.name not in names)
+    return plan_layout((*columns, *added), layout.record_type)
+
+
 def _read(
-    wanted: Projection, is_stated: bool, ranges: Sequence[RecordRange], _: Rejects
+    wanted: Projection, is_stated: bool, ranges: Sequence[RecordRange], rejects: Rejects
 ) -> Iterator[pa.RecordBatch]:
+    def lose(loss: Loss) -> None:
+        for record in range(loss.record, loss.record + loss.rows):
+            rejects.add(_place(loss.file, record, 0), loss.cause, "")
+
     decoder = Decoder(wanted.layout, is_stated=is_stated)
-    for run in read_runs(ranges, run_rows=most_rows(len(wanted.layout.features))):
-        chunk = Chunk.of([run])
-        yield wanted.batch(chunk, chunk.decode(decoder))
+    for file, whole in salvaged_runs(ranges, lose) if rejects.limit else read_runs(ranges):
+        for frames in decoder.runs([whole]):
+            rejects.came_from(len(frames), functools.partial(_place, file, frames.first))
+            chunk = Chunk.of([Run(file, frames)])
+            yield wanted.batch(chunk, chunk.decode(decoder))
+
+
+def _place(file: Location, first: int, row: int) -> Place:
+    return Place(str(file), row_number=first + row + 1)

@@ -15,9 +15,12 @@ from pyspark_tfrecords.options.base import (
     option,
     whole_number,
 )
+from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import PARTITIONS
 
-InputFormat = Literal["parquet", "libsvm", "csv", "json", "orc", "avro", "delta", "hudi", "iceberg"]
+InputFormat = Literal[
+    "parquet", "libsvm", "csv", "json", "orc", "avro", "delta", "hudi", "iceberg", "tfrecord"
+]
 
 
 SPACES = "spaces"  # as a separator: any number of them
@@ -85,8 +88,16 @@ class LibsvmOptions(LibsvmFlags):
 
 class JsonOptions(TextOptions):
     input_schema: str | None = option(
-        None, Value("DDL", str), 'CSV and JSON: pin types, as in "id string, index array<long>".'
+        None,
+        Value("DDL", str),
+        'CSV, JSON and TFRecord: pin types, as in "id string, index array<long>".',
     )
+
+
+class TFRecordOptions(Options):
+    input_schema: str | None = option(None, Value("DDL", str), "Pin the types of features.")
+    split: str | None = option(None, Value("NAME,...", str), "The splits to read.")
+    record_type: RecordType | None = option(None, choice(RecordType), "What the records are.")
 
 
 class CsvFlags(JsonOptions):
@@ -119,7 +130,7 @@ class _AnyInput(Options):
     heading = "Input"
     format: InputFormat | None = option(
         None,
-        choice(InputFormat, tsv="csv", jsonl="json", libffm="libsvm"),
+        choice(InputFormat, tsv="csv", jsonl="json", libffm="libsvm", tfrecords="tfrecord"),
         "The input's format, where its name and content do not tell.",
     )
     table: str | None = option(None, Value("NAME", str), "Export this table of Spark's catalog.")
@@ -130,7 +141,7 @@ class _AnyInput(Options):
         None, Value("COL,...", str), "Columns to export: names, or Spark SQL expressions with AS."
     )
     partitions: Mapping[str, tuple[Any, ...]] | None = option(
-        None, PARTITIONS, "Read only these column=value sub-folders; each must exist."
+        None, PARTITIONS, "Read only these column=value sub-folders: dt=A..B, A.., ..B or newest:N."
     )
     where: str | None = option(None, Value("EXPR", str), "Export only rows that match.")
     input_option: dict[str, str] | None = option(

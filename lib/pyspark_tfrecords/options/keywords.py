@@ -23,6 +23,7 @@ class Write(TypedDict, total=False):
     engine: Literal["native", "jar"]
     reader: Literal["auto", "spark"]
     run_id: str | None
+    keep: int | None
     allow_empty: bool
     shard_size: int | str | None
     shard_rows: int | None
@@ -91,3 +92,34 @@ class Arrays(Stream, Spec, total=False):
 
 class Load(Arrays, total=False):
     spec: Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | None
+
+
+class History(TypedDict, total=False):
+    partitions: str | Mapping[str, Any] | None
+
+
+class Prune(History, total=False):
+    dry_run: bool
+    allow_empty: bool
+
+
+class Rollback(History, total=False):
+    to: str | None
+    dry_run: bool
+    verify: Depth
+
+
+class Rewrite(Prune, total=False):
+    where: str | None
+    select: str | None
+    input_schema: str | None
+    record_type: RecordType | None
+    shard_size: int | str | None
+    shard_rows: int | None
+    num_shards: int | None
+    compression: Compression | None
+    level: Level | None
+    shuffle: bool
+    seed: int
+    keep: int | None
+    verify: Depth

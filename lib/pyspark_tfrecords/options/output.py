@@ -31,7 +31,7 @@ MAX_SHARDS = 100_000
 MAX_BAD_ROWS = 100_000  # they pass through the driver
 
 
-def _shard_size(value: Any) -> int:
+def parse_shard_size(value: Any) -> int:
     if match := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([kmg])(i?))?b?", str(value).lower()):
         power = " kmg".index(match[2] or " ")
         size = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
@@ -95,6 +95,7 @@ def _run_id(value: Any) -> str:
     return str(value)
 
 
+KEEP = whole_number(0, 1000)
 LIMIT = Value("SHARE", _limit)
 _NOT_FOR_THE_JAR = ("level", "shard_size", "shard_rows", "max_bad_rows", "split", "partition_by")
 
@@ -120,6 +121,9 @@ class _Publishing(Options):
     run_id: str | None = option(
         None, Value("ID", _run_id), "Skip the run if this id is published, unless overwriting."
     )
+    keep: int | None = option(
+        None, KEEP, "With overwrite: keep this many earlier versions, from now on."
+    )
     allow_empty: bool = option(False, FLAG, "Publish a dataset even if there are no rows.")
 
 
@@ -130,7 +134,7 @@ class _Shards(Options):
         "fast", choice(Level), "Choose small when storage matters more than export time."
     )
     shard_size: int | None = option(
-        None, Value("SIZE", _shard_size), "Start a new shard at this stored size (128MiB)."
+        None, Value("SIZE", parse_shard_size), "Start a new shard at this stored size (128MiB)."
     )
     shard_rows: int | None = option(
         None, whole_number(1), "Start a new shard at this many rows, if its size has not ended it."
@@ -205,8 +209,9 @@ class WriteOptions(Thresholds, _Gate, _Routing, _Records, _Shards, _Publishing):
         needs |= {field.name: "baseline" for field in dataclasses.fields(Thresholds)}
         for name in (name for name in needs if name in changed and needs[name] not in changed):
             raise UsageError(f"{name} has no effect without {needs[name]}.")
-        if self.all_partitions and self.mode != "overwrite":
-            raise UsageError("all_partitions needs the mode overwrite.")
+        for name in (n for n in ("all_partitions", "keep") if n in changed):
+            if self.mode != "overwrite":
+                raise UsageError(f"{name} needs the mode overwrite.")
         for name in (name for name in _NOT_FOR_THE_JAR if name in changed and self.engine == "jar"):
             raise UsageError(f"the jar engine cannot honour {name}. Use the native engine.")
         for name in (n for n in ("shard_size", "shard_rows") if n in changed and self.num_shards):

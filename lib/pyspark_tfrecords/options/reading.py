@@ -92,9 +92,11 @@ def _schema(value: Any) -> Any:
 class PickOptions(Options):
     """Which part of a dataset is meant."""
 
-    split: str | None = option(None, Value("NAME", _text), "Only this split.")
+    split: str | None = option(
+        None, Value("NAME", _text), "Only this split; or several, with commas."
+    )
     partitions: Mapping[str, tuple[Any, ...]] | None = option(
-        None, PARTITIONS, "Only these partitions; each must exist."
+        None, PARTITIONS, "Only these partitions: dt=A..B, dt=A.., dt=..B or dt=newest:N."
     )
 
 

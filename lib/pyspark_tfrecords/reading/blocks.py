@@ -108,13 +108,23 @@ def _read_block(part: RecordRange, at_once: int) -> Iterator[Frames]:
 
 
 def _stored_chunks(file: StoredFile, start: int, stop: int) -> Iterator[bytes]:
-    with file.location.open() as handle:
-        if handle.size() != file.size:
-            raise DamagedError(
-                f"it has {handle.size():,} bytes, and its manifest says {file.size:,}"
-            )
-        for offset in range(start, stop, file.location.read_bytes):
-            yield handle.read_at(min(file.location.read_bytes, stop - offset), offset)
+    """The shard's bytes. If an overwrite moves it to a kept version meanwhile, they go on there."""
+    try:
+        for chunk in _chunks_at(file.location, file.size, start, stop):
+            start += len(chunk)
+            yield chunk
+    except OSError:
+        if not (file.kept_location and file.kept_location.stat()):
+            raise
+        yield from _chunks_at(file.kept_location, file.size, start, stop)
+
+
+def _chunks_at(location: Location, size: int, start: int, stop: int) -> Iterator[bytes]:
+    with location.open() as handle:
+        if handle.size() != size:
+            raise DamagedError(f"it has {handle.size():,} bytes, and its manifest says {size:,}")
+        for offset in range(start, stop, location.read_bytes):
+            yield handle.read_at(min(location.read_bytes, stop - offset), offset)
 
 
 def _explain_loss(file: StoredFile) -> None:
@@ -124,7 +134,7 @@ def _explain_loss(file: StoredFile) -> None:
     if file.shard not in getattr(now, "shards", ()):
         raise InfrastructureError(
             f"the dataset was overwritten while it was being read: {file.location} is gone. "
-            "Open it again."
+            "Open it again. An overwrite with --keep 1 lets readers finish."
         ) from None
     raise DataError(
         f"{file.location} is missing. Restore it, or export the dataset again."

@@ -1,6 +1,7 @@
 """Opening what is stored at some paths: our datasets by manifest, other files as they are."""
 
 import functools
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,10 @@ from typing import Any
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, split_flags
 from pyspark_tfrecords.dataset.manifest_reader import read_manifest
-from pyspark_tfrecords.errors import DataError, UsageError, suggest
+from pyspark_tfrecords.errors import DataError, UsageError, abridge, suggest
 from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import PickOptions
+from pyspark_tfrecords.reading.foreign import missing_shards, side_files, split_names
 from pyspark_tfrecords.storage.filesystem import Locate, PathLike
 from pyspark_tfrecords.storage.folder_columns import (
     NO_FOLDERS,
@@ -20,13 +22,17 @@ from pyspark_tfrecords.storage.folder_columns import (
     folder_values,
 )
 from pyspark_tfrecords.storage.links import Links, check_links
-from pyspark_tfrecords.storage.listing import is_hidden, matches, split_paths
+from pyspark_tfrecords.storage.listing import is_hidden, is_matched, matches, split_paths
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.storage.partitions import check_all_found, partition_folders
+from pyspark_tfrecords.storage.partition_choice import Choice
+from pyspark_tfrecords.storage.partitions import columns_below
 from pyspark_tfrecords.tasks import overlap_io
 
 Paths = PathLike | Sequence[PathLike]
 Weighted = Paths | Mapping[Any, float]  # or a weight for each path
+
+MISSING_REMEDY = "Restore it; or, to read only the shards that are there, give each by its name."
+_MOST_MISSING = 100  # that are named
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,14 @@ class StoredFile:
     origin: OpenedManifest | None = None
     rows: int | None = None  # both known from a manifest, or from a scan
     inflated_size: int = 0
+    split: str | None = None
+
+    @property
+    def kept_location(self) -> Location | None:
+        """Where it is once its manifest has been replaced, if that is kept."""
+        if self.origin and self.shard:
+            return self.origin.folder / naming.kept_shard(self.shard.path)
+        return None
 
 
 @dataclass
@@ -56,38 +70,67 @@ class Dataset:
     whole: set[Location] = field(default_factory=set)  # those folders that were named as such
     folders: FolderColumns = NO_FOLDERS
     roots: Sequence[Location] = ()  # the files and folders that were named
+    passed_over: Sequence[Location] = ()  # files beside the shards that are plainly none
+    missing: Sequence[Location] = ()  # shards that the names of the others promise
 
     @property
     def is_ours(self) -> bool:
         return all(file.shard for file in self.files)
 
     @property
+    def notes(self) -> list[str]:
+        others = abridge((file.name for file in self.passed_over), 5)
+        return [f"these files are no shards, and were not read: {others}"] if others else []
+
+    @property
     def splits(self) -> list[str]:
-        return list(dict.fromkeys(f.shard.split for f in self.files if f.shard and f.shard.split))
+        return list(dict.fromkeys(file.split for file in self.files if file.split))
+
+
+class MixedSplitsError(UsageError):
+    def __str__(self) -> str:
+        name, splits = self.args
+        return (
+            f'{name} is split into {", ".join(splits)}. Name one, as in split="{splits[0]}", so '
+            "that they are not mixed."
+        )
 
 
 def open_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_split: bool) -> Dataset:
     """Find the files and manifests at `paths`. With `one_split`, splits are never mixed."""
+    dataset = find_dataset(paths, options, locate, one_split=one_split)
+    for file in dataset.missing:
+        more = ", among others" if len(dataset.missing) > 1 else ""
+        raise DataError(f"{file} is missing{more}. {MISSING_REMEDY}")
+    return dataset
+
+
+def find_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_split: bool) -> Dataset:
+    """As `open_dataset`, but missing shards are only noted."""
     if isinstance(paths, Mapping):
         raise UsageError("only the loaders mix datasets by weight. Give a list of the paths.")
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise UsageError("the list of paths is empty.")
     finder = _Finder(Dataset(", ".join(map(str, given))), options)
-    roots = dict(
-        found for path in given for part in split_paths(path, locate) for found in matches(part)
-    )
+    patterns = [part for path in given for part in split_paths(path, locate)]
+    roots = dict(found for pattern in patterns for found in matches(pattern))
     for location, size in roots.items():
-        finder.add(location, size)
+        finder.add_root(location, size)
     dataset = replace(finder.dataset, roots=list(roots))
     if options.partitions and not finder.partitioned:
         raise UsageError(
             f"{dataset.name} is not a partitioned dataset, so partitions cannot apply."
         )
     _drop_repeats(dataset, set(roots), finder.links)
-    dataset.files = _in_split(dataset, options.split, one_split)
+    if not dataset.is_ours:
+        _sort_foreign(dataset, patterns)
     if not dataset.files and not dataset.manifests:
-        raise DataError(f"{dataset.name} holds no published TFRecord files. Check the path.")
+        others = abridge((file.name for file in dataset.passed_over), 3)
+        only = f", only {others}" if others else ""
+        raise DataError(f"{dataset.name} holds no published TFRecord files{only}. Check the path.")
+    dataset.files = _in_split(dataset, options.split, one_split)
+    dataset.missing = () if dataset.is_ours else _missing(dataset, patterns)
     return _with_folders(dataset)
 
 
@@ -127,36 +170,73 @@ def _drop_repeats(dataset: Dataset, roots: set[Location], links: Links) -> None:
     dataset.files = [file for path, file in files.items() if paths[path] is path]
 
 
+def _sort_foreign(dataset: Dataset, patterns: Sequence[Location]) -> None:
+    """Pass over what is no shard, and find the splits. A file that was named is always a shard."""
+    named = set(patterns)
+    foreign = [file.location for file in dataset.files if not file.shard]
+    side = side_files(foreign) - named
+    globbed = {root.parent or root for root in dataset.roots if root not in named}
+    splits = split_names([f for f in foreign if f not in side], {*dataset.roots, *globbed}, side)
+    dataset.passed_over = [file for file in foreign if file in side]
+    dataset.files = [
+        replace(file, split=splits[file.location]) if file.location in splits else file
+        for file in dataset.files
+        if file.location not in side
+    ]
+
+
+def _missing(dataset: Dataset, patterns: Sequence[Location]) -> list[Location]:
+    """Shards that the paths would have taken in, had they been there."""
+    roots, present = set(dataset.roots), {file.location for file in dataset.files}
+    globs = [pattern for pattern in patterns if pattern not in roots]
+
+    def is_expected(file: Location) -> bool:
+        return not roots.isdisjoint(file.ancestors()) or any(is_matched(file, g) for g in globs)
+
+    found = missing_shards(sorted(present, key=str), is_expected)
+    return list(itertools.islice(found, _MOST_MISSING))
+
+
 def _in_split(dataset: Dataset, split: str | None, one_split: bool) -> list[StoredFile]:
     files = dataset.files
     rules = (manifest.split for manifest in dataset.manifests.values() if manifest.split)
-    names = list(dict.fromkeys(name for rule in rules for name in rule.shares))
+    declared = [name for rule in rules for name in rule.shares]
+    names = list(dict.fromkeys([*declared, *dataset.splits]))
     if split is None:
-        if one_split and names and (dataset.whole or len(dataset.splits) > 1):
-            raise UsageError(
-                f"{dataset.name} is split into {', '.join(names)}. Name one, as in "
-                f'split="{names[0]}", so that they are not mixed.'
-            )
+        if one_split and ((declared and dataset.whole) or len(dataset.splits) > 1):
+            raise MixedSplitsError(dataset.name, names)
         return files
-    if split not in names:
-        advice = suggest(split, names) if names else "It was written with no splits."
-        raise UsageError(f'{dataset.name} has no split "{split}". {advice}')
-    for file in (file for file in files if not (file.shard and file.shard.split)):
-        raise DataError(f"{file.location} belongs to no split. Export it with the same --split.")
-    return [file for file in files if file.shard and file.shard.split == split]
+    wanted = [name.strip() for name in split.split(",")]
+    for name in (name for name in wanted if name not in names):
+        advice = suggest(name, names) if names else "It was written with no splits."
+        raise UsageError(f'{dataset.name} has no split "{name}". {advice}')
+    for file in (file for file in files if not file.split):
+        raise DataError(
+            f"{file.location} belongs to no split. Export it with the same --split, or move it."
+        )
+    return [file for file in files if file.split in wanted]
 
 
 class _Finder:
     def __init__(self, dataset: Dataset, options: PickOptions) -> None:
         self.dataset, self._options = dataset, options
         self.partitioned, self.links = False, Links()
+        self._choice = Choice(options.partitions)
         self._manifest = functools.cache(read_manifest)
         self._shards = functools.cache(self._index)
+
+    def add_root(self, location: Location, size: int | None) -> None:
+        may_be_foreign = self._choice and size is None and not self._manifest(location)
+        if may_be_foreign and (columns := columns_below(location)):
+            self._add_partitions(location, columns, has_contract=False)
+        else:
+            self.add(location, size)
 
     def add(self, location: Location, size: int | None) -> None:
         found = self._manifest(location) if size is None else None
         if isinstance(found, Root):
-            self._add_partitions(location, found)
+            columns = [column.name for column in found.partition_columns]
+            self._add_partitions(location, columns, has_contract=bool(found.contract))
         elif found:
             self._add_manifest(location, found)
         elif listed := self._listed_above(location):
@@ -182,14 +262,23 @@ class _Finder:
         return all(naming.token_of(name) in runs for name in names)
 
     def _add_manifest(self, folder: Location, manifest: Manifest) -> None:
+        if manifest.is_deleted:
+            return
         self.dataset.manifests[folder] = manifest
         self.dataset.whole.add(folder)
-        self.dataset.files += _files(folder, manifest)
+        self.dataset.files += files_of(folder, manifest)
 
-    def _add_partitions(self, root: Location, found: Root) -> None:
+    def _is_published(self, folder: Location) -> bool:
+        if isinstance(found := self._manifest(folder), Manifest):
+            return not found.is_deleted
+        trial = _Finder(Dataset(""), PickOptions())
+        trial.add(folder, None)
+        files = [file.location for file in trial.dataset.files]
+        return len(side_files(files)) < len(files)
+
+    def _add_partitions(self, root: Location, columns: list[str], *, has_contract: bool) -> None:
         self.partitioned = True
-        chosen = self._options.partitions or {}
-        folders = partition_folders(root, found.partition_columns, chosen)
+        folders = self._choice.folders(root, columns, self._is_published)
         folders = [folder for folder in folders if not self.links.is_cycle(folder)]
         overlap_io(self._manifest, folders)
         published = []
@@ -198,8 +287,8 @@ class _Finder:
             self.add(folder, None)  # a partition may also be a connector's, with no manifest
             if (len(self.dataset.files), len(self.dataset.manifests)) != before:
                 published.append(folder)
-        check_all_found(root, published, chosen)
-        if found.contract and self._options.split:
+        self._choice.check_found(root, published)
+        if has_contract and self._options.split:
             _check_one_rule({folder: self._manifest(folder) for folder in published})
 
     def _index(self, folder: Location) -> dict[str, list[StoredFile]]:
@@ -209,7 +298,7 @@ class _Finder:
             manifest = self._manifest(folder)
         except (OSError, DataError):  # what lies above the path may not be ours to read
             return index
-        for file in _files(folder, manifest) if isinstance(manifest, Manifest) else ():
+        for file in files_of(folder, manifest) if isinstance(manifest, Manifest) else ():
             index[file.location.path] = [file]
             index.setdefault(file.location.path.rpartition("/")[0], []).append(file)
         return index
@@ -235,8 +324,8 @@ def _check_one_rule(partitions: dict[Location, Manifest | Root | None]) -> None:
         )
 
 
-def _files(folder: Location, manifest: Manifest) -> Iterator[StoredFile]:
+def files_of(folder: Location, manifest: Manifest) -> Iterator[StoredFile]:
     origin = OpenedManifest(folder, manifest.token, manifest.compression)
     for shard in manifest.shards:
         location, inflated = folder / shard.path, shard.uncompressed_bytes
-        yield StoredFile(location, shard.bytes, shard, origin, shard.rows, inflated)
+        yield StoredFile(location, shard.bytes, shard, origin, shard.rows, inflated, shard.split)

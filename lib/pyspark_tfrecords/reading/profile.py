@@ -18,6 +18,7 @@ from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.blocks import plan_ranges, read_runs
 from pyspark_tfrecords.reading.opening import Dataset, StoredFile
+from pyspark_tfrecords.reading.salvage import salvaged_runs
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import (
@@ -43,15 +44,21 @@ class Profile:
 
 
 def profile(
-    dataset: Dataset, options: ReadOptions, runner: Runner, *, statistics: bool = False
+    dataset: Dataset,
+    options: ReadOptions,
+    runner: Runner,
+    *,
+    statistics: bool = False,
+    salvage: bool = False,
 ) -> Profile:
+    """With `salvage`, damaged records are passed over, for whoever reads them next to count."""
     raw = options.record_type == "ByteArray"
     stored = stored_layout(dataset, options.record_type, options.features)
     if dataset.is_ours:
         rows = sum(manifest.rows for manifest in dataset.manifests.values())
         return Profile(dataset, stored or _raw_layout(rows), rows)
     progress.get().stage("survey")
-    files, seen = _survey(dataset.files, runner, raw, options.features, statistics)
+    files, seen = _survey(dataset.files, runner, raw, options.features, statistics, salvage)
     rows = sum(file.rows or 0 for file in files)
     layout = _raw_layout(rows) if raw else inferred_layout(seen, options)
     if not layout.features and not rows:
@@ -71,10 +78,11 @@ def _survey(
     raw: bool,
     names: Sequence[str] = (),
     statistics: bool = False,
+    salvage: bool = False,
 ) -> tuple[list[StoredFile], list[tuple[Feature, ...]]]:
     step = max(-(-len(files) // (4 * runner.slots)), 1)
     groups = [files[start : start + step] for start in range(0, len(files), step)]
-    found = runner.map(functools.partial(_survey_files, raw, names, statistics), groups)
+    found = runner.map(functools.partial(_survey_files, raw, names, statistics, salvage), groups)
     counts = zip(files, (count for counts, _ in found for count in counts), strict=True)
     measured = [replace(file, rows=rows, inflated_size=size) for file, (rows, size) in counts]
     return measured, [features for _, features in found]
@@ -146,13 +154,14 @@ def inferred_layout(groups: Sequence[Sequence[Feature]], options: ReadOptions) -
 
 
 def _survey_files(
-    raw: bool, names: Sequence[str], statistics: bool, files: Sequence[StoredFile]
+    raw: bool, names: Sequence[str], statistics: bool, salvage: bool, files: Sequence[StoredFile]
 ) -> tuple[list[tuple[int, int]], tuple[Feature, ...]]:
     counts, features = [], tuple[Feature, ...]()
     scanner = Scanner()
     for file in files:
         rows = size = 0
-        for _, frames in read_runs(plan_ranges([file])):
+        ranges = plan_ranges([file])
+        for _, frames in salvaged_runs(ranges, lambda _: None) if salvage else read_runs(ranges):
             checkpoint(len(frames))
             rows, size = rows + len(frames), size + len(frames.bytes)
             try:

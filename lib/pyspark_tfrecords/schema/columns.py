@@ -56,6 +56,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     sparse: bool = False  # a vector written as index and value
     shape: tuple[int, ...] = ()  # of an array that holds a tensor, in the order that it is stored
     permutation: tuple[int, ...] = ()  # as Arrow's: the stored axis behind each of the tensor's
+    inferred: bool = False  # from records alone, so a scalar may yet turn out to be a list
 
     def named(self, name: str) -> "Column":
         return msgspec.structs.replace(self, name=name)
@@ -78,6 +79,14 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 VECTOR_VALUES = Column("", "array", (Column("element", "float64"),))
+
+
+def settled(column: Column) -> Column:
+    return msgspec.structs.replace(column, inferred=False) if column.inferred else column
+
+
+def array_of(column: Column) -> Column:
+    return Column(column.name, "array", (settled(column).named("element"),))
 
 
 def leaf_columns(column: Column, path: Path = ()) -> Iterator[tuple[Path, Column]]:

@@ -12,7 +12,14 @@ from msgspec.structs import replace
 
 from pyspark_tfrecords.errors import SchemaError
 from pyspark_tfrecords.options.output import RecordType
-from pyspark_tfrecords.schema.columns import VECTOR_VALUES, VECTORS, Column, Path, leaf_columns
+from pyspark_tfrecords.schema.columns import (
+    VECTOR_VALUES,
+    VECTORS,
+    Column,
+    Path,
+    array_of,
+    leaf_columns,
+)
 from pyspark_tfrecords.schema.features import Feature, Layout, features_of, merge_observed
 from pyspark_tfrecords.schema.layouts import LEAVE_OUT, flat_layout, is_named, merge_features
 from pyspark_tfrecords.schema.widening import shapes_differ, widen
@@ -135,7 +142,7 @@ def _as_array(column: Column) -> Column:
         return VECTOR_VALUES.named(column.name)
     if column.type == "array":
         return column
-    return Column(column.name, "array", (column.named("element"),))
+    return array_of(column)
 
 
 def _completed(column: Column, version: Column) -> Column:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pyspark_tfrecords.schema.columns import Column, check_depth
+from pyspark_tfrecords.schema.columns import VECTOR_STRUCT, Column, check_depth, from_arrow
 
 _FROM_SPARK = {
     "boolean": "bool",
@@ -77,7 +77,12 @@ def _to_spark(column: Column) -> Any:
             return {"type": "struct", "fields": fields}
         case "vector" | "mllib_vector":
             package = "ml" if column.type == "vector" else "mllib"
-            return {"type": "udt", "pyClass": f"pyspark.{package}.linalg.VectorUDT"}
+            return {
+                "type": "udt",
+                "class": f"org.apache.spark.{package}.linalg.VectorUDT",
+                "pyClass": f"pyspark.{package}.linalg.VectorUDT",
+                "sqlType": _to_spark(from_arrow("", VECTOR_STRUCT)),
+            }
     return _TO_SPARK.get(column.type) or column.describe()
 
 
@@ -87,3 +92,16 @@ def as_spark_holds(column: Column) -> Column:
         return Column(column.name, "float32" if column.scale else "int64")
     children = tuple(map(as_spark_holds, column.children))
     return replace(column, type=_WIDER.get(column.type, column.type), children=children)
+
+
+def as_before(columns: Sequence[Column], before: Sequence[Column]) -> tuple[Column, ...]:
+    """Columns that have been through Spark, with what its types cannot say of those that stayed."""
+    earlier = {column.name.lower(): column for column in before}
+
+    def restored(column: Column) -> Column:
+        old = earlier.get(column.name.lower(), column)
+        if _to_spark(as_spark_holds(old)) != _to_spark(column):
+            return column
+        return as_spark_holds(old).named(column.name)
+
+    return tuple(map(restored, columns))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from pyspark_tfrecords.errors import SchemaError, abridge
-from pyspark_tfrecords.schema.columns import VECTORS, Column
+from pyspark_tfrecords.schema.columns import VECTORS, Column, array_of, settled
 from pyspark_tfrecords.schema.features import kind_of
 
 _WIDEST = {"int64": "int64", "float": "float64", "bytes": "binary"}
@@ -77,8 +77,22 @@ def shapes_differ(a: Column, b: Column) -> bool:
     return bool(a.shape and b.shape) and (a.shape, a.permutation) != (b.shape, b.permutation)
 
 
+def _settle(stored: Column, added: Column, name: str) -> Column:
+    """The type of a column that was inferred from records, now that rows with a type have come."""
+    is_dense = added.type in VECTORS and not added.sparse
+    if not stored.children and (added.type == "array" or is_dense):
+        stored = array_of(stored)
+    if is_dense and stored.type == "array" and kind_of(stored.children[0]) == "float":
+        return added
+    return _widen(stored, added, name)
+
+
 def _widen(stored: Column, added: Column, name: str) -> Column:
     if added.type == "null" or replace(stored, size=None) == added:
+        return stored
+    if stored.inferred:
+        return _settle(settled(stored), added, name)
+    if settled(added) == stored:
         return stored
     if stored.type == "null" and stored.name == name:  # it has had no feature so far
         return added

@@ -160,6 +160,14 @@ class Location:
         """Put the file at `target`. If `moves_by_copying`, it also stays where it is."""
         raise self._refusal()
 
+    def copy(self, target: Self) -> None:
+        if self.moves_by_copying:
+            self.move(target)
+            return
+        with writing_to(target) as stream:
+            for chunk in self.chunks():
+                stream.write(chunk)
+
     def delete(self, names: Sequence[str]) -> None:
         """Delete files in this folder, if they are still there."""
         raise self._refusal()
@@ -198,3 +206,15 @@ class Location:
     def is_locked(self) -> bool | None:
         """Whether `write_locked` still holds this file, or None if there is no telling."""
         return None
+
+
+@contextmanager
+def writing_to(file: Location) -> Iterator[Stream]:
+    """A new file, which is finished when the block ends, or given up if that fails."""
+    stream = file.create()
+    try:
+        yield stream
+        stream.close()
+    except BaseException:
+        stream.discard()
+        raise

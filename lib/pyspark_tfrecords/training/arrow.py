@@ -1,7 +1,7 @@
 """A dataset as Arrow batches."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from pyspark_tfrecords.codec.decode import MisfitError
 from pyspark_tfrecords.codec.values import ABSENT, Values
 from pyspark_tfrecords.jit.kernels import Counts
 from pyspark_tfrecords.options.reading import StreamOptions
+from pyspark_tfrecords.reading.batches import Projection
 from pyspark_tfrecords.reading.chunks import Chunk
 from pyspark_tfrecords.reading.opening import Weighted
 from pyspark_tfrecords.schema.columns import Column
@@ -20,8 +21,19 @@ from pyspark_tfrecords.training.sources import Batches, open_sources
 
 def arrow_batches(paths: Weighted, options: StreamOptions) -> Iterator[pa.RecordBatch]:
     opened = open_sources(paths, options, options.features)
-    wanted, stream = opened.wanted, opened.stream(options)
-    shaped = shaped_columns(wanted.layout)
+    stream = opened.stream(options)
+    batches = stream.read(
+        stream.first_pass(), batch_maker(opened.wanted, shaped_columns(opened.wanted.layout))
+    )
+    if size := options.batch_size:
+        batches = (batch.slice(at, size) for batch in batches for at in range(0, len(batch), size))
+    return Batches(batches, opened, options)
+
+
+def batch_maker(
+    wanted: Projection, shaped: Mapping[str, Column]
+) -> Callable[[Chunk, list[Values]], pa.RecordBatch]:
+    """A function that makes batches in which the `shaped` columns are tensors."""
     tensors = [
         (n, shaped[f.name]) for n, f in enumerate(wanted.layout.features) if f.name in shaped
     ]
@@ -35,10 +47,7 @@ def arrow_batches(paths: Weighted, options: StreamOptions) -> Iterator[pa.Record
             arrays[column.name] = _tensors(arrays[column.name], values[number].lengths, column)
         return pa.RecordBatch.from_pydict(arrays)
 
-    batches = stream.read(stream.first_pass(), finish)
-    if size := options.batch_size:
-        batches = (batch.slice(at, size) for batch in batches for at in range(0, len(batch), size))
-    return Batches(batches, opened, options)
+    return finish
 
 
 def _tensors(lists: pa.Array, lengths: Counts, column: Column) -> pa.Array:

@@ -10,7 +10,7 @@ from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.quality.expectations import Schema, read_schema, schema_problems
 from pyspark_tfrecords.quality.problems import Problem
-from pyspark_tfrecords.reading.opening import Dataset, Paths, open_dataset
+from pyspark_tfrecords.reading.opening import MISSING_REMEDY, Dataset, Paths, find_dataset
 from pyspark_tfrecords.reading.profile import check_record_type, stored_layout
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
@@ -23,12 +23,16 @@ from pyspark_tfrecords.verification.shard import Claim, Finding
 
 def check_paths(paths: Paths, options: VerifyOptions, locate: Locate, runner: Runner) -> Report:
     schema = read_schema(locate(options.schema)) if options.schema else None
-    dataset = open_dataset(paths, options, locate, one_split=False)
+    dataset = find_dataset(paths, options, locate, one_split=False)
     for folder, manifest in dataset.manifests.items():
         check_record_type(str(folder), manifest.record_type, options.record_type)
     claims = list(_claims(dataset, options))
     report, findings = check_claims(dataset.name, claims, options.depth, runner)
     problems = list(report.problems)
+    for file in dataset.missing:
+        problems.append(
+            Problem("completeness", "a file", "it is missing", str(file), hint=MISSING_REMEDY)
+        )
     for contents in overlap_io(inspect, sorted(dataset.whole, key=str)):
         problems += folder_problems(contents, named=len(dataset.whole) > 1)
     if not (problems or report.rows_read or dataset.is_ours or options.sample):

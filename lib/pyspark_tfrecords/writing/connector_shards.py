@@ -10,7 +10,7 @@ from pyspark_tfrecords.dataset.shard_file import blaming, compression_of, read_f
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.jit.crc32c import crc32c
 from pyspark_tfrecords.options.output import HEADER_BYTES, MAX_SHARD_BYTES, Compression
-from pyspark_tfrecords.schema.features import Layout
+from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.writing.shard_writer import StagedShard
 
@@ -26,6 +26,14 @@ def stage_connector_file(layout: Layout, compression: Compression, file: Locatio
         crc, stored = crc32c(chunk, crc), stored + len(chunk)
     if stored > MAX_SHARD_BYTES:
         raise UsageError("the connector wrote a shard of more than 4 GiB. Raise num_shards.")
+    features, rows, size, code = read_through(layout, file)
+    file.sync()
+    shard = Shard(file.name, rows, stored, crc, size, (Block(HEADER_BYTES[compression], rows),))
+    return StagedShard(file, shard, features, None, {}, code)
+
+
+def read_through(layout: Layout, file: Location) -> tuple[tuple[Feature, ...], int, int, int]:
+    """What is seen of each feature in the file; its rows, inflated size and fingerprint."""
     decoder, profiler, rows, size, code = Decoder(layout), FeatureProfiler(layout.features), 0, 0, 0
     with blaming(file):
         for frames in decoder.runs(read_file(file, BLOCK_BYTES)):
@@ -33,8 +41,4 @@ def stage_connector_file(layout: Layout, compression: Compression, file: Locatio
             profiler.add(flat.values, flat.lengths)
             rows, size = rows + len(frames), size + len(frames.bytes)
             code += fingerprint(frames)
-    file.sync()
-    shard = Shard(file.name, rows, stored, crc, size, (Block(HEADER_BYTES[compression], rows),))
-    return StagedShard(
-        file, shard, profiler.features() if rows else layout.features, None, {}, code
-    )
+    return profiler.features() if rows else layout.features, rows, size, code

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.manifest import Origin
 from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.errors import DataError, InfrastructureError
 from pyspark_tfrecords.options.output import WriteOptions
@@ -53,6 +54,7 @@ class Plan:
     layout: Layout
     routing: Routing
     options: WriteOptions
+    origin: Origin | None = None
 
     def write(self, task: int, read: Read, ways: int = 1) -> TaskReport:
         writer = TaskWriter(self.layout, self.routing, self.options, self.shard_namer(task), ways)

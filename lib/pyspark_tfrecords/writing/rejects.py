@@ -33,14 +33,14 @@ class Rejects:
 
     def __init__(self, limit: int) -> None:
         self.rows: list[Reject] = []
-        self._limit = limit
+        self.limit = limit
         self._origins: deque[tuple[int, Places]] = deque()
         self._done = 0  # rows of the oldest origin that the writer has dealt with
 
     def add(self, place: Place, cause: str, row: str) -> None:
         where = msgspec.structs.asdict(place)
         self.rows.append(Reject(**where, cause=cause, row=row[:MAX_ROW_CHARACTERS]))
-        check_limit(self.rows, self._limit)
+        check_limit(self.rows, self.limit)
 
     def came_from(self, rows: int, places: Places) -> None:
         """Note where the next `rows` rows that the reader yields came from."""

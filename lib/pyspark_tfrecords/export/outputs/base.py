@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
 from pyspark_tfrecords.dataset.contents import Contents, inspect
-from pyspark_tfrecords.dataset.manifest import Manifest
+from pyspark_tfrecords.dataset.manifest import Root
 from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.export.outputs.intents import Intents
 from pyspark_tfrecords.export.outputs.placement import check_place
@@ -56,23 +56,23 @@ class Output:
         for name, contents in found.items():
             skip = "an interrupted run has published these rows" if name in recognised else None
             self.transactions[name] = Transaction(
-                contents, self._staging(name), self._options, skip
+                contents, self.staging_in(name), self._options, skip
             )
             self.transactions[name].apply_mode()
 
     def _contents(self, partitions: list[str]) -> dict[str, Contents]:
         raise NotImplementedError
 
-    def _staging(self, partition: str) -> Staging:
+    def staging_in(self, partition: str) -> Staging:
         return self.staging
 
-    def check(self, planned: Manifest) -> None:
+    def check(self, planned: Root) -> None:
         """Raise if what the run plans to publish does not fit in with the other partitions."""
 
-    def before_publishing(self, planned: Manifest) -> None:
+    def before_publishing(self, planned: Root) -> None:
         self.intents.declare()
 
-    def after_publishing(self, planned: Manifest) -> None:
+    def after_publishing(self) -> None:
         self.intents.clear_settled()
 
     def acknowledge(self) -> None:

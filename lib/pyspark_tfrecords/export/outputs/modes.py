@@ -19,6 +19,14 @@ def reason_to_skip(found: Contents, options: WriteOptions) -> str | None:
     return "the output exists" if options.mode == "ignore" and found.exists else None
 
 
+def check_can_keep(found: Contents, keep: int | None) -> None:
+    if keep and found.unlisted and found.manifest is None:
+        raise OutputExistsError(
+            f"the files in {found.folder} have no manifest, so they cannot be kept as a version. "
+            "Nothing was changed. Give them one with `tfrecords rewrite`, or leave keep out."
+        )
+
+
 def base_manifest(found: Contents, options: WriteOptions) -> Manifest | None:
     """The dataset that the run adds to, if any. Raises if the mode may not write here."""
     folder = found.folder
@@ -26,11 +34,12 @@ def base_manifest(found: Contents, options: WriteOptions) -> Manifest | None:
         raise OutputExistsError(
             f"{folder} already exists. Choose another folder, or the mode overwrite or append."
         )
-    if found.foreign and (options.mode == "overwrite" or found.manifest is None):
+    if found.foreign and (options.mode == "overwrite" or found.live is None):
         raise OutputExistsError(
-            f"{folder} holds more than one TFRecord dataset's files: {abridge(found.foreign, 5)}. "
+            f"{folder} holds more than a TFRecord dataset: {abridge(found.foreign, 5)}. "
             "Nothing was changed. Check the path, or move them away."
         )
+    check_can_keep(found, options.keep)
     if options.mode != "append":
         return None
     if found.unlisted:
@@ -38,7 +47,7 @@ def base_manifest(found: Contents, options: WriteOptions) -> Manifest | None:
             f"cannot append: {folder} holds files that no manifest lists "
             f"({abridge(found.unlisted, 3)}). Write to a new folder, or overwrite this one."
         )
-    if base := found.manifest:
+    if base := found.live:
         for name in ("record_type", "compression"):
             if (stored := getattr(base, name)) != getattr(options, name):
                 raise SchemaError(

@@ -7,14 +7,18 @@ from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.contents import Contents, inspect
-from pyspark_tfrecords.dataset.manifest import Commit, Contract, Manifest, Root, encode_manifest
+from pyspark_tfrecords.dataset.manifest import Contract, Manifest, Root, encode_manifest
 from pyspark_tfrecords.dataset.manifest_reader import decode_manifest, read_manifest
-from pyspark_tfrecords.dataset.publish import publish
 from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.errors import OutputExistsError
 from pyspark_tfrecords.export.outputs import modes
 from pyspark_tfrecords.export.outputs.base import Output
 from pyspark_tfrecords.export.outputs.contract import check_agrees, conflict, contract_of, merged
+from pyspark_tfrecords.export.outputs.deletion import (
+    check_not_linked,
+    delete_empty_folders,
+    delete_partition,
+)
 from pyspark_tfrecords.export.outputs.placement import check_one_spelling, check_only_partitions
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.schema.columns import Column
@@ -59,7 +63,7 @@ class PartitionedOutput(Output):
         found = overlap_io(lambda partition: inspect(self.folder / partition), partitions)
         return dict(zip(partitions, found, strict=True))
 
-    def _staging(self, partition: str) -> Staging:
+    def staging_in(self, partition: str) -> Staging:
         return Staging(self.folder / partition, self.staging.token, self.staging.folder)
 
     def _all_partitions(self) -> list[str]:
@@ -74,22 +78,18 @@ class PartitionedOutput(Output):
         found = zip(names, overlap_io(read_manifest, [self.folder / n for n in names]), strict=True)
         return {n: contract_of(m) for n, m in found if isinstance(m, Manifest) and m.shards}
 
-    def check(self, planned: Manifest) -> None:
+    def check(self, planned: Root) -> None:
         root = self._root_after(planned, self._as_root(read_manifest(self.folder)))
         if not self._options.all_partitions:
             check_one_spelling(self.folder, root.partition_columns, self.transactions)
             return
         others = [name for name in self._all_partitions() if name not in self.transactions]
         for name, found in self._contents(others).items():
-            if found.folder.canonical() != f"{self.folder.canonical()}/{name}":
-                raise OutputExistsError(
-                    f"{found.folder} is a link, and all_partitions would delete what it leads to. "
-                    "Nothing was changed. Remove the link."
-                )
+            check_not_linked(self.folder, name)
             modes.base_manifest(found, self._options)
             self._others.append(found)
 
-    def _root_after(self, planned: Manifest, root: Root | None) -> Root:
+    def _root_after(self, planned: Root, root: Root | None) -> Root:
         """The root once the run has published. Raises if a partition that stays would differ."""
         root = root or Root(partition_columns=planned.partition_columns)
         names = [column.name for column in root.partition_columns]
@@ -97,12 +97,13 @@ class PartitionedOutput(Output):
             raise OutputExistsError(
                 f"{self.folder} is partitioned by {','.join(names)}. Spell it so."
             )
-        ours = contract_of(planned)
+        if (ours := planned.contract) is None:
+            return root
         if self._options.all_partitions:
-            return Root(partition_columns=planned.partition_columns, contract=ours)
+            return planned
         if root.contract and not conflict(root.contract, ours):
             return replace(root, contract=merged(root.contract, [ours]))
-        replaced = self.transactions if self._options.mode == "overwrite" else ()
+        replaced = {name for name, one in self.transactions.items() if one.replaces}
         # Intents first: a run that ends meanwhile is then found in its partitions.
         coming = {
             f"{name}, which another run is publishing": intent.contract
@@ -114,8 +115,8 @@ class PartitionedOutput(Output):
         check_agrees(ours, others)
         return replace(root, contract=merged(ours, others.values()))
 
-    def before_publishing(self, planned: Manifest) -> None:
-        self.intents.declare(contract_of(planned))
+    def before_publishing(self, planned: Root) -> None:
+        self.intents.declare(planned.contract)
         file = self.folder / naming.MANIFEST
         with self.folder.lock():
             while True:
@@ -125,9 +126,10 @@ class PartitionedOutput(Output):
                 if root == before or file.replace_if(stored, encode_manifest(root)):
                     return
 
-    def after_publishing(self, planned: Manifest) -> None:
-        overlap_io(lambda found: self._remove(found, planned), self._others)
-        super().after_publishing(planned)
+    def after_publishing(self) -> None:
+        ours, keep = self.staging.token, self._options.keep
+        overlap_io(lambda found: delete_partition(self.folder, found, ours, keep), self._others)
+        super().after_publishing()
         beaten = {run for one in self.transactions.values() for run in one.found.runs}
         for name, _ in self.staging.folder.entries():
             if token := naming.staging_token(name):
@@ -135,23 +137,6 @@ class PartitionedOutput(Output):
                 is_beaten = token in beaten and self._options.mode == "overwrite"
                 run.remove() if is_beaten else run.remove_if_dead()
         self.staging.remove()
-
-    def _remove(self, found: Contents, planned: Manifest) -> None:
-        """Delete a partition by way of an empty dataset, so that no reader finds a part of one."""
-        token = self.staging.token
-        empty = replace(planned, shards=(), commits=(Commit(token, 0, run_token=token),))
-        (staging := Staging(found.folder, token)).open()
-        with found.folder.lock():
-            publish(
-                inspect(found.folder), staging, empty, {}, [*found.hadoop_files, *found.unlisted]
-            )
-        found.folder.delete([naming.SUCCESS, naming.MANIFEST])
-        self._prune(found.folder)
-
-    def _prune(self, folder: Location | None) -> None:
-        while folder is not None and folder != self.folder:
-            folder.delete_if_empty()
-            folder = folder.parent
 
     def acknowledge(self) -> None:
         super().acknowledge()
@@ -165,9 +150,9 @@ class PartitionedOutput(Output):
         """Clear up in every partition, since tasks that failed have not said where they wrote."""
 
         def clear(partition: str) -> None:
-            if (staging := self._staging(partition)).location.stat():
+            if (staging := self.staging_in(partition)).location.stat():
                 staging.abandon()
-                self._prune(staging.folder)
+                delete_empty_folders(self.folder, staging.folder)
 
         super().abandon(interrupted=interrupted)
         with suppress(OSError):

@@ -1,6 +1,6 @@
 """A run's change to one dataset: what the mode makes of the folder, and committing to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,8 +12,9 @@ from pyspark_tfrecords.dataset.contents import Contents, inspect
 from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.publish import LostRaceError, publish
 from pyspark_tfrecords.dataset.staging import Staging
+from pyspark_tfrecords.dataset.versions import keeping, lineage_now
 from pyspark_tfrecords.export.outputs import modes
-from pyspark_tfrecords.export.outputs.manifests import manifest_after
+from pyspark_tfrecords.export.outputs.manifests import manifest_after, staged_files, with_lineage
 from pyspark_tfrecords.options.output import WriteOptions
 from pyspark_tfrecords.tasks import attempts
 from pyspark_tfrecords.writing.plan import Plan
@@ -39,20 +40,30 @@ class Transaction:
 
     def commit(self, plan: Plan, staged: Sequence[StagedShard], rejects: Sequence[Reject]) -> None:
         """Publish the shards. An append that another run has overtaken commits on top of it."""
-        folder, token = self.found.folder, self.staging.token
-        appends = self.options.mode == "append"
-        for attempt in attempts(_MOST_ATTEMPTS):
+        self._persist(lambda token: self._attempt(plan, token, staged, rejects), self._may_retry)
+        if self.skip:
+            self.leave()
+
+    @property
+    def replaces(self) -> bool:
+        return self.options.mode == "overwrite"
+
+    def _may_retry(self) -> bool:
+        return self.options.mode == "append"
+
+    def _persist(self, attempt: Callable[[str], None], may_retry: Callable[[], bool]) -> None:
+        """Call `attempt` under the folder's lock, each time with a token for its files' names."""
+        token = self.staging.token
+        for number in attempts(_MOST_ATTEMPTS):
             try:
-                with folder.lock():
-                    self._attempt(plan, token, staged, rejects)
-                break
+                with self.found.folder.lock():
+                    attempt(token)
+                return
             except LostRaceError:
-                if not (appends and attempt < _MOST_ATTEMPTS and self.staging.is_open()):
+                if not (number < _MOST_ATTEMPTS and may_retry() and self.staging.is_open()):
                     raise
             # The winner may still be deleting what this attempt moved in, so no name is reused.
             token = naming.new_token()
-        if self.skip:
-            self.leave()
 
     def _attempt(
         self, plan: Plan, token: str, staged: Sequence[StagedShard], rejects: Sequence[Reject]
@@ -67,8 +78,8 @@ class Transaction:
             if self.skip:
                 return
         manifest = manifest_after(plan, self.base, token, staged, len(rejects))
-        added = manifest.shards[len(manifest.shards) - len(staged) :]
-        files = {shard.path: one.location for shard, one in zip(added, staged, strict=True)}
+        manifest = self._as_successor(manifest, now.manifest, plan)
+        files = staged_files(manifest, staged)
         if rejects:
             name = naming.rejects_name(token)
             files[name] = self.staging.location / name
@@ -76,6 +87,15 @@ class Transaction:
         replacing = None if appends else [*self.found.hadoop_files, *self.found.unlisted]
         publish(now, self.staging, manifest, files, replacing)
         self.published = manifest
+
+    def _as_successor(self, manifest: Manifest, before: Manifest | None, plan: Plan) -> Manifest:
+        """The manifest with its lineage, and with the earlier versions that it keeps."""
+        operation = self.options.mode if self.base or self.found.exists else "write"
+        lineage = lineage_now(operation, before, manifest.rows, manifest.commits[-1].rows)
+        manifest = with_lineage(manifest, replace(lineage, input=plan.origin))
+        if self.base:
+            return replace(manifest, keep=self.base.keep, kept=self.base.kept)
+        return keeping(manifest, before, self.options.keep)
 
     def leave(self) -> None:
         """Keep the dataset's rows. If the run that made it died while publishing, finish for it."""

@@ -1,10 +1,11 @@
 """The files of an export's input, and their format."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.errors import DataError, UsageError, abridge, suggest
-from pyspark_tfrecords.inputs.discovery.choice import Choice
 from pyspark_tfrecords.inputs.discovery.formats import detect_format
 from pyspark_tfrecords.inputs.discovery.walk import (
     Listing,
@@ -32,6 +33,7 @@ from pyspark_tfrecords.storage.folder_columns import (
 )
 from pyspark_tfrecords.storage.listing import File, matches
 from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.storage.partition_choice import Choice
 from pyspark_tfrecords.tasks import Runner, overlap_io
 
 TEXT_FORMATS = ("libsvm", "csv", "json")
@@ -50,7 +52,7 @@ _SPARK_SETTINGS = {
 class InputFiles:
     format: InputFormat
     roots: list[Location]  # the files and folders that were named, with globs expanded
-    files: Sequence[File] = ()  # what is read, each once; none for a table format
+    files: Sequence[File] = ()  # what is read, each once; none for a table format or TFRecord
     folders: FolderColumns = NO_FOLDERS
     lost: frozenset[Location] = frozenset()  # files that a sink has committed, and that are gone
     notes: Sequence[str] = ()
@@ -81,7 +83,11 @@ def find_input(paths: Sequence[Location], options: InputOptions) -> InputFiles:
         if kind == "iceberg":
             check_opens_by_path(roots[0])
         return InputFiles(kind, roots)
-    listing = Listing(found, choice := Choice(options.partitions or {}))
+    if options.format == "tfrecord" or (
+        not options.format and _is_our_dataset(*next(iter(found.items())))
+    ):
+        return InputFiles("tfrecord", roots)
+    listing = Listing(found, choice := Choice(options.partitions))
     files = _chosen(listing, choice, roots) if choice else listing.files
     lost, notes = frozenset(listing.lost.intersection(file for file, _ in files)), []
     if left := listing.uncommitted:
@@ -92,7 +98,7 @@ def find_input(paths: Sequence[Location], options: InputOptions) -> InputFiles:
     if len(lost) == len(files):
         raise _gone(lost)
     name = options.format or detect_format(files, options.encoding)
-    if name in ("delta", "hudi", "iceberg"):
+    if name in ("delta", "hudi", "iceberg", "tfrecord"):
         return InputFiles(name, roots)
     if name not in TEXT_FORMATS:  # as in Spark, a file of no bytes has no rows
         files = [(file, size) for file, size in files if size or file in lost]
@@ -104,14 +110,27 @@ def find_input(paths: Sequence[Location], options: InputOptions) -> InputFiles:
     return InputFiles(name, roots, files, folders, lost, notes)
 
 
+def _is_our_dataset(path: Location, size: int | None) -> bool:
+    with suppress(DataError):  # another tool's manifest, or one that its readers will complain of
+        return size is None and read_manifest(path) is not None
+    return False
+
+
 def _chosen(listing: Listing, choice: Choice, roots: Sequence[Location]) -> list[File]:
     tops = set(roots)
     folders = dict.fromkeys([*(file.parent or file for file, _ in listing.files), *listing.skipped])
     seen = {folder: folder_values(folder, tops) for folder in folders}
-    files = [one for one in listing.files if choice.takes(seen[one[0].parent or one[0]])]
-    taken = [seen[file.parent or file] for file, size in files if size or file in listing.lost]
-    choice.check_found(roots[0], list(seen.values()), taken)
-    return files
+    filled = {file.parent or file for file, size in listing.files if size or file in listing.lost}
+    picked = set(choice.pick(seen, filled.__contains__))
+    names = list(dict.fromkeys(name for values in seen.values() for name in values))
+    unknown = [w.column for w in choice.wanted if w.column.lower() not in map(str.lower, names)]
+    # A column may lie below the folders that another one has ruled out.
+    if unknown and not any(map(choice.rules_out, seen.values())):
+        advice = suggest(unknown[0], names) if names else "For other columns, use --where."
+        raise UsageError(f'{roots[0]} has no sub-folders named "{unknown[0]}=...". {advice}')
+    if missing := choice.missing([seen[folder] for folder in picked & filled]):
+        raise DataError(f"{roots[0]} has no files in the partition {missing}. Check --partitions.")
+    return [file for file in listing.files if (file[0].parent or file[0]) in picked]
 
 
 def spark_reader_settings(

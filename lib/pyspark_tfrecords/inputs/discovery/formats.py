@@ -1,13 +1,18 @@
 """Telling an input's format: by extension, else by content."""
 
+import heapq
 import re
 from collections.abc import Sequence
+from operator import itemgetter
 
+from pyspark_tfrecords.dataset.shard_file import PROBE_BYTES, is_start_of_tfrecords
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.discovery.avro import AVRO_MAGIC
 from pyspark_tfrecords.inputs.text.decoding import extension_of, open_text
 from pyspark_tfrecords.options.inputs import InputFormat
+from pyspark_tfrecords.reading.foreign import is_named_tfrecord
 from pyspark_tfrecords.storage.listing import File
+from pyspark_tfrecords.storage.location import Location
 
 _EXTENSIONS: dict[InputFormat, tuple[str, ...]] = {
     "parquet": ("parquet", "parq", "pq"),
@@ -19,6 +24,7 @@ _EXTENSIONS: dict[InputFormat, tuple[str, ...]] = {
 }
 _BY_EXTENSION = {extension: name for name, known in _EXTENSIONS.items() for extension in known}
 _MAGIC: dict[bytes, InputFormat] = {b"PAR1": "parquet", AVRO_MAGIC: "avro"}
+_MOST_SIDE_BYTES = 1 << 20  # of a JSON file that only describes the shards beside it
 _UNREADABLE = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save it as CSV",
@@ -29,14 +35,26 @@ _LIBSVM_LINE = re.compile(  # but not a date and time, as in 2027-01-02 10:00
 
 
 def detect_format(files: Sequence[File], encoding: str) -> InputFormat:
-    named = {}
-    for location, _ in files:
-        if (extension := extension_of(location)) in _BY_EXTENSION:
+    named: dict[InputFormat, Location] = {}
+    if shard := _tfrecord_among(files):
+        named["tfrecord"] = shard
+    for location, size in files:
+        is_description = shard and location.name.endswith(".json") and size < _MOST_SIDE_BYTES
+        if (extension := extension_of(location)) in _BY_EXTENSION and not is_description:
             named[_BY_EXTENSION[extension]] = location
     if len(named) > 1:
         examples = " and ".join(map(str, named.values()))
-        raise UsageError(f"the input mixes formats: {examples}. Choose one kind with a glob.")
+        remedy = "a glob, or with --format tfrecord" if shard else "a glob"
+        raise UsageError(f"the input mixes formats: {examples}. Choose one kind with {remedy}.")
     return next(iter(named), None) or _by_content(max(files, key=lambda file: file[1]), encoding)
+
+
+def _tfrecord_among(files: Sequence[File]) -> Location | None:
+    if named := next((file for file, _ in files if is_named_tfrecord(file.name)), None):
+        return named
+    untold = (file for file in files if extension_of(file[0]) not in _BY_EXTENSION)
+    largest = (file for file, size in heapq.nlargest(3, untold, key=itemgetter(1)) if size)
+    return next((file for file in largest if is_start_of_tfrecords(file.read(PROBE_BYTES))), None)
 
 
 def _by_content(file: File, encoding: str) -> InputFormat:

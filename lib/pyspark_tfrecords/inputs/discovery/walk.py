@@ -7,12 +7,13 @@ from contextlib import suppress
 from typing import Literal
 
 from pyspark_tfrecords.errors import UsageError
-from pyspark_tfrecords.inputs.discovery.choice import Choice
 from pyspark_tfrecords.inputs.discovery.sinks import SINK_LOG, committed_files
 from pyspark_tfrecords.storage.folder_columns import folder_values
 from pyspark_tfrecords.storage.links import Links, check_links
 from pyspark_tfrecords.storage.listing import is_hidden
 from pyspark_tfrecords.storage.location import Location
+from pyspark_tfrecords.storage.partition_choice import Choice
+from pyspark_tfrecords.storage.partitions import parse_folders
 
 TableKind = Literal["delta", "hudi", "iceberg", "sink"]
 _LOGS: dict[str, TableKind] = {"_delta_log": "delta", ".hoodie": "hudi", SINK_LOG: "sink"}
@@ -107,7 +108,7 @@ class Listing:
         for name, size in entries:
             if is_hidden(name) or name.endswith("._COPYING_"):
                 continue
-            if size is None and self._choice and self._choice.rules_out(name):
+            if size is None and self._choice and self._choice.rules_out(parse_folders(name)):
                 self.skipped.append(folder / name)
             elif not (path := folder / name).is_link():
                 self._add(path, size, sink)
@@ -122,7 +123,7 @@ class Listing:
         for canonical in self._committed(sink):
             if canonical.startswith(top):
                 file = folder / (inside := canonical.removeprefix(top))
-                if self._choice and any(map(self._choice.rules_out, inside.split("/")[:-1])):
+                if self._choice.rules_out(parse_folders(inside.rpartition("/")[0])):
                     continue
                 if file not in self._sizes and not file.stat():
                     self._sizes[file] = 0

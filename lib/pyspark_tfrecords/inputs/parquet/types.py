@@ -15,7 +15,7 @@ from pyspark_tfrecords.schema.columns import VECTORS, Column, arrow_parts, colum
 from pyspark_tfrecords.schema.features import kind_of
 from pyspark_tfrecords.schema.spark_types import as_spark_holds, columns_from_spark
 
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _SPARK_VERSION = b"org.apache.spark.version"
 _LEGACY_CALENDAR = {b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96"}
 
@@ -57,7 +57,7 @@ def _common(versions: Sequence[Column]) -> Column | None:
 def file_types(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> FileTypes:
     """A file's types, from its Arrow schema and the footer's keys and values (`notes`)."""
     old_calendar = bool(_LEGACY_CALENDAR & notes.keys()) or notes.get(_SPARK_VERSION, b"3") < b"3"
-    return _file_types(schema.serialize().to_pybytes(), notes.get(_SPARK_SCHEMA), old_calendar)
+    return _file_types(schema.serialize().to_pybytes(), notes.get(SPARK_SCHEMA), old_calendar)
 
 
 @functools.lru_cache(4)  # an input's files usually have one schema
@@ -110,7 +110,7 @@ def check_nullability(schema: pa.Schema, notes: Mapping[bytes, bytes]) -> None:
             if pa.types.is_struct(field.type) and isinstance(entry["type"], dict):
                 check(field.type, entry["type"])
 
-    check(schema, json.loads(notes.get(_SPARK_SCHEMA) or "{}"))
+    check(schema, json.loads(notes.get(SPARK_SCHEMA) or "{}"))
 
 
 def _same_fields(column: Column, declared: Column) -> bool:

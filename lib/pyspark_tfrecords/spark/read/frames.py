@@ -52,7 +52,14 @@ def _batches(part: Part, schema: pa.Schema, rejects: Rejects) -> Batches:
 
 
 def frame_of(spark: SparkSession, source: Source, bad_rows: int = 0) -> DataFrame:
-    parts, columns = source.parts_for(SparkRunner(spark).slots), source.columns
+    parts = source.parts_for(SparkRunner(spark).slots)
+    return frame_of_parts(spark, parts, source.columns, bad_rows)
+
+
+def frame_of_parts(
+    spark: SparkSession, parts: Sequence[Part], columns: Sequence[Column], bad_rows: int = 0
+) -> DataFrame:
+    """A DataFrame whose partition i holds the rows of part i."""
 
     def read(batches: Any) -> Batches:
         for number in (number for batch in batches for number in batch[0].to_pylist()):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from operator import and_
 
@@ -22,8 +23,13 @@ from pyspark_tfrecords.storage.folder_columns import FolderColumns
 _NUMBER = "folder/number"
 
 
-def apply_query(frame: DataFrame, selection: Selection, where: str | None) -> DataFrame:
-    """Filter and then select, so that the filter may use columns that are not exported."""
+def apply_query(
+    frame: DataFrame, selection: Selection, where: str | None, known: Sequence[str] = ()
+) -> DataFrame:
+    """Filter and then select, so that the filter may use columns that are not exported.
+
+    A mistyped name is compared with the `known` ones, if the frame has only some of those.
+    """
     names = frame.columns
     try:
         if where:
@@ -34,7 +40,7 @@ def apply_query(frame: DataFrame, selection: Selection, where: str | None) -> Da
     except AnalysisException as error:
         if not (name := (error.getMessageParameters() or {}).get("objectName")):
             raise
-        raise no_such_column(name.replace("`", ""), names) from None
+        raise no_such_column(name.replace("`", ""), known or names) from None
     return frame
 
 

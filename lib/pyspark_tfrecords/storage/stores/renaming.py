@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from pyspark_tfrecords.storage.location import Location, StorageError, Versioned
+from pyspark_tfrecords.storage.location import Location, StorageError, Versioned, writing_to
 from pyspark_tfrecords.tasks import attempts
 
 _MOST_ATTEMPTS = 50
@@ -53,10 +53,5 @@ class RenamingLocation(Location):
         self._folder.delete([name for name in names if name.startswith(f".{self.name}.next-")])
 
     def _write_new(self, data: bytes) -> None:
-        stream = self.create()
-        try:
+        with writing_to(self) as stream:
             stream.write(data)
-            stream.close()
-        except BaseException:
-            stream.discard()
-            raise

@@ -1,0 +1,1 @@
+"""`convert`: a dataset as Parquet or JSON Lines."""

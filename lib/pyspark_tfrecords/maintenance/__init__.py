@@ -1,0 +1,1 @@
+"""Looking after a dataset that exists: its history, rolling back, rewriting and pruning."""

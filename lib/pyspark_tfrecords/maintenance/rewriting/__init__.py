@@ -1,0 +1,1 @@
+"""`rewrite`: writing a dataset's rows again, in place."""
