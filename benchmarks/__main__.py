@@ -10,6 +10,7 @@ from benchmarks.gil import gil
 from benchmarks.harness import Settings
 from benchmarks.headline import headline
 from benchmarks.loaders import resuming, with_tensorflow, with_torch
+from benchmarks.maintenance import maintenance
 from benchmarks.matrix import sweep, sweep_s3
 from benchmarks.routing import routing, shuffling
 from benchmarks.text import text
@@ -23,6 +24,7 @@ _PARTS = {
     "load": with_tensorflow,
     "torch": with_torch,
     "resume": resuming,
+    "maintenance": maintenance,
     "gil": gil,
     "sweep": sweep,
     "s3": sweep_s3,

@@ -1,6 +1,5 @@
 """The public functions. Each imports what it needs, so that none pays for the others."""
 
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pyspark_tfrecords.errors import UsageError
@@ -60,16 +59,14 @@ def verify(
 def rewrite(
     path: PathLike, *, spark: "SparkSession | None" = None, **options: Unpack[keywords.Rewrite]
 ) -> "Change":
-    """Write a dataset again in place, on the executors of `spark`, or of the active session.
+    """Write a dataset again in place, on the executors of `spark` if given. SQL needs `spark`.
 
     This function and the next four take the options of their commands (docs/maintenance.md).
     """
     from pyspark_tfrecords.maintenance.rewriting import job
 
-    with nullcontext(Cluster(spark)) if spark else Cluster.for_command(None, False) as cluster:
-        change, acknowledge = job.rewrite(
-            cluster.locate(path), maintenance.RewriteOptions.parse(options), cluster
-        )
+    cluster, parsed = Cluster(spark), maintenance.RewriteOptions.parse(options)
+    change, acknowledge = job.rewrite(cluster.locate(path), parsed, cluster)
     acknowledge()
     return change
 

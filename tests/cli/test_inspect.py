@@ -124,6 +124,6 @@ def test_verify_finds_foreign_files_that_disagree_or_hold_no_examples(cli, out):
 
 def test_foreign_files_that_are_empty_or_belie_their_name_do_not_pass(cli, out):
     write_foreign(out / "plain/a.gz", [example_bytes(a=[1])])
-    write_foreign(out / "empty/a", [])
+    write_foreign(out / "empty/a.tfrecord", [])
     assert "uncompressed records" in cli("verify", out / "plain").stderr
     assert "some records" in cli("verify", out / "empty").stderr

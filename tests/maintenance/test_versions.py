@@ -214,7 +214,7 @@ def test_lineage_names_the_input_and_never_the_query(spark_cli, spark, out, tmp_
     assert [entry["input"] for entry in entries] == [
         {"format": "parquet", "paths": [f"{tmp_path}/*.parquet"]},
         {"format": "parquet", "paths": [f"{tmp_path}/in.parquet"], "table": "lineage_clicks"},
-        {"format": "query"},
+        {"format": "query", "paths": [f"{tmp_path}/in.parquet"]},
         {"format": "dataframe", "paths": [f"{tmp_path}/in.parquet"]},
         None,
     ]

@@ -134,3 +134,14 @@ def test_retried_speculative_and_killed_tasks_add_nothing(master, out, tmp_path)
         stored = [batch["id"].to_numpy() for batch in tfr.batches(out / fault)]
         assert np.array_equal(np.concatenate(stored), np.arange(800_000))
         assert len(names(out / fault)) == 2 + tfr.verify(out / fault, sample=True).shards
+
+
+def test_a_rewrite_runs_on_the_executors(master, out):
+    tfr.write(clicks(300), out, split="a=.5,b=.5", num_shards=3)
+    flags = ("--where=id % 2 = 0", "--select=id, id + 1 AS next", "--shuffle")
+    result = start("spark-submit", "--master", master, ROOT / "jobs/run.py", "rewrite", out, *flags)
+    assert (result.returncode, "probe executors" in result.stdout) == (0, True), result.stdout
+    rows = read_rows(out, split="a,b")
+    assert sorted((row["id"], row["next"]) for row in rows) == [
+        (n, n + 1) for n in range(0, 300, 2)
+    ]

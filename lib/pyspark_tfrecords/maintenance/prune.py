@@ -13,7 +13,10 @@ from pyspark_tfrecords.tasks import overlap_io, progress
 
 
 def prune(folder: Location, options: PruneOptions) -> Change:
-    if any(wanted.newest for wanted in Choice(options.partitions).wanted):
+    choices = Choice(options.partitions).wanted
+    if any(wanted.text in ("", "..") for wanted in choices):
+        raise UsageError("--partitions has no value in it. Is a variable unset?")
+    if any(wanted.newest for wanted in choices):
         raise UsageError(
             "prune would delete the newest partitions, and others each time that it ran. Give the "
             "last day to delete, as in dt=..2026-12-01."

@@ -92,7 +92,9 @@ class Revising:
     output: Output
     revisions: Mapping[str, Revision]
 
-    def publish(self, drafts: Mapping[str, Draft], first: Callable[[], None] = lambda: None) -> None:
+    def publish(
+        self, drafts: Mapping[str, Draft], first: Callable[[], None] = lambda: None
+    ) -> None:
         """Check that the partitions will agree with the others, call `first`, and commit each."""
         for name in self.revisions.keys() - drafts.keys():
             self.output.transactions.pop(name).staging.remove()

@@ -38,13 +38,13 @@ class Cluster:
         self._spark = spark
         self.is_embedded = spark is None
         self._master: str | None = None
-        self._verbose = self._started = False
+        self._verbose = self._started = self._may_start = False
 
     @classmethod
     @contextmanager
     def for_command(cls, master: str | None, verbose: bool) -> Iterator["Cluster"]:
         cluster = cls(_running_session())
-        cluster._master, cluster._verbose = master, verbose
+        cluster._master, cluster._verbose, cluster._may_start = master, verbose, True
         cluster.is_embedded &= not (master or is_submitted())
         try:
             yield cluster
@@ -55,6 +55,8 @@ class Cluster:
     @property
     def spark(self) -> "SparkSession":
         if self._spark is None:
+            if not self._may_start:  # a library must not configure its caller's JVM
+                raise UsageError("a filter or an expression needs Spark. Pass spark=.")
             progress.get().stage("start Spark")
             self._spark = _start(self._master, self._verbose)
             self._started = True

@@ -35,7 +35,7 @@ class Wanted:
                 names += [
                     folder_name(column, v) for v in ([None] if value is None else _each(text))
                 ]
-            if text in ("..", "newest:") or (count and not int(count[1])):
+            if text == "newest:" or (count and not int(count[1])):
                 raise UsageError(f'"{column}={text}" chooses nothing. Is a variable unset?')
         for end in (end for ends in self._ranges for end in ends if end and not _place(end)):
             raise UsageError(

@@ -3,7 +3,6 @@ import fcntl
 import itertools
 import os
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,7 +43,7 @@ def test_exactly_one_of_two_rivals_wins_however_their_steps_interleave(tmp_path,
 
     for name in STEPS:
         monkeypatch.setattr(LocalLocation, name, in_turn(getattr(LocalLocation, name)))
-    monkeypatch.setattr(time, "sleep", lambda _: None)
+    monkeypatch.setattr("random.uniform", lambda *_: 0)  # no pause between attempts
     file, winners = locate(tmp_path / "file"), set()
     for firsts in itertools.combinations(range(2 * len(STEPS)), len(STEPS)):
         running.clear()
