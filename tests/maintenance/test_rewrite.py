@@ -1,6 +1,7 @@
 import gzip
 import random
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -209,6 +210,17 @@ def test_removed_rows_are_nowhere_afterwards(spark_cli, out, tmp_path):
     assert [row["user"] for row in read_rows(out)] == ["bob", "cy", "bob"]
 
 
+@pytest.mark.parametrize(
+    "harm", [Path.unlink, lambda file: file.write_bytes(bytes(file.stat().st_size))]
+)
+def test_a_kept_version_that_cannot_be_read_goes_alone(spark, out, harm):
+    for start in (0, 100):
+        tfr.write(days(1, 2, start=start), out, "overwrite", partition_by="dt", keep=1)
+    harm(next(out.glob("*01/_kept/*.shard")))
+    assert tfr.rewrite(out, where="id > 0", spark=spark).partitions == ["dt=2027-01-01"]
+    assert [path.parent.name for path in out.glob("*/_kept")] == ["dt=2027-01-02"]
+
+
 def test_a_partition_that_loses_every_row_keeps_its_run_id(spark, out):
     tfr.write(days(1, 2), out, "append", partition_by="dt", run_id="night")
     tfr.rewrite(out, where="dt > '2027-01-01'", spark=spark)
@@ -281,7 +293,7 @@ def test_a_death_at_any_step_and_a_rerun_apply_a_selection_once(out, monkeypatch
     tfr.write(pa.table({"day": [1, 2], "a": [1, 1], "b": [2, 2]}), out, partition_by="day")
 
     def swap(folder):
-        tfr.rewrite(folder, select="a AS b, b AS a", **QUICK)
+        tfr.rewrite(folder, select="b AS a, a AS b", **QUICK)
 
     seen = set()
     for state in states_during(lambda: swap(out), out, monkeypatch):

@@ -159,7 +159,10 @@ def test_partitions_that_all_partitions_deleted_come_back(out):
         read_ids(out, partitions="dt=2027-01-02")
     with pytest.raises(tfr.SchemaError, match="the split rule"):
         tfr.rollback(out, partitions="dt=2027-01-02")
-    tfr.rollback(out)
+    deleted = snapshot(out / "dt=2027-01-02")
+    tfr.write(days(1, start=200), out, "overwrite", **options | {"keep": 2})
+    assert snapshot(out / "dt=2027-01-02") == deleted
+    tfr.rollback(out, to=tfr.history(out)[-1].version)
     assert placed_records(out) == before
     tfr.write(days(3), out, "append", partition_by="dt", split="a=.5,b=.5")
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pyspark_tfrecords as tfr
-from helpers import ROOT, clicks, ids, names, start
+from helpers import ROOT, clicks, ids, names, read_rows, start
 
 
 @pytest.fixture

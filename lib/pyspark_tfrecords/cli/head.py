@@ -20,8 +20,9 @@ from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.batches import Projection
 from pyspark_tfrecords.reading.blocks import Run, plan_ranges, read_runs
 from pyspark_tfrecords.reading.chunks import Chunk
-from pyspark_tfrecords.reading.opening import Dataset, open_dataset
+from pyspark_tfrecords.reading.opening import open_dataset
 from pyspark_tfrecords.reading.profile import inferred_layout, profile, survey_frames
+from pyspark_tfrecords.reading.stored import Dataset
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import BYTE_ARRAY
 from pyspark_tfrecords.storage.filesystem import locate

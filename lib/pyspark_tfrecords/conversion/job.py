@@ -23,8 +23,9 @@ from pyspark_tfrecords.options.maintenance import ConvertOptions, Target
 from pyspark_tfrecords.reading.batches import Projection
 from pyspark_tfrecords.reading.blocks import RecordRange, Run, plan_ranges, read_runs
 from pyspark_tfrecords.reading.chunks import Chunk
-from pyspark_tfrecords.reading.opening import Dataset, Paths, StoredFile, open_dataset
+from pyspark_tfrecords.reading.opening import Paths, open_dataset
 from pyspark_tfrecords.reading.profile import profile
+from pyspark_tfrecords.reading.stored import Dataset, StoredFile
 from pyspark_tfrecords.schema.columns import Column, schema_of
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.storage.folder_columns import NO_FOLDERS

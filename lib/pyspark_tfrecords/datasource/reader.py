@@ -17,7 +17,8 @@ from pyspark_tfrecords.datasource.settings import REMEDY, Snapshot, StorageSetti
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.tfrecords import dataset_source
 from pyspark_tfrecords.options.reading import ReadOptions
-from pyspark_tfrecords.reading.opening import Dataset, open_dataset
+from pyspark_tfrecords.reading.opening import open_dataset
+from pyspark_tfrecords.reading.stored import Dataset
 from pyspark_tfrecords.schema.spark_types import columns_from_spark
 from pyspark_tfrecords.spark.read.frames import read_for_spark, spark_schema
 from pyspark_tfrecords.spark.read.lineage import leaving_notes

@@ -14,9 +14,9 @@ from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.batches import Projection
 from pyspark_tfrecords.reading.blocks import RecordRange, Run, plan_ranges, read_runs
 from pyspark_tfrecords.reading.chunks import Chunk
-from pyspark_tfrecords.reading.opening import Dataset
 from pyspark_tfrecords.reading.profile import profile, stated_layout
 from pyspark_tfrecords.reading.salvage import Loss, salvaged_runs
+from pyspark_tfrecords.reading.stored import Dataset
 from pyspark_tfrecords.schema.columns import Column, array_of
 from pyspark_tfrecords.schema.features import Layout, plan_layout
 from pyspark_tfrecords.schema.merging import check_stated

@@ -11,8 +11,9 @@ from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.quality.drift import DatasetStats, changes
 from pyspark_tfrecords.quality.expectations import Schema, read_schema, schema_problems
 from pyspark_tfrecords.quality.problems import Problem
-from pyspark_tfrecords.reading.opening import Dataset, open_dataset
+from pyspark_tfrecords.reading.opening import open_dataset
 from pyspark_tfrecords.reading.profile import profile
+from pyspark_tfrecords.reading.stored import Dataset
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
 from pyspark_tfrecords.storage.filesystem import Locate

@@ -9,7 +9,7 @@ from pyspark_tfrecords.codec.framing import DamagedError, Frames, split_frames
 from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.dataset.shard_file import blaming, read_file
 from pyspark_tfrecords.errors import DataError, InfrastructureError
-from pyspark_tfrecords.reading.opening import StoredFile
+from pyspark_tfrecords.reading.stored import StoredFile
 from pyspark_tfrecords.storage.location import Location
 
 _ALL = 2**62

@@ -12,10 +12,10 @@ from pyspark_tfrecords.options.reading import StreamOptions
 from pyspark_tfrecords.reading.blocks import Run, plan_ranges
 from pyspark_tfrecords.reading.chunks import Chunk
 from pyspark_tfrecords.reading.feeds import Feed, Reader
-from pyspark_tfrecords.reading.opening import StoredFile
 from pyspark_tfrecords.reading.order import Order, Share, Span
 from pyspark_tfrecords.reading.prefetch import Pool
 from pyspark_tfrecords.reading.schedule import Mix, Part, Pass, Schedule, Stretch
+from pyspark_tfrecords.reading.stored import StoredFile
 from pyspark_tfrecords.reading.stream import SHUFFLE_BYTES, Stream
 from pyspark_tfrecords.schema.features import Layout
 

@@ -1,90 +1,30 @@
 """Opening what is stored at some paths: our datasets by manifest, other files as they are."""
 
-import functools
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard, split_flags
-from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.errors import DataError, UsageError, abridge, suggest
-from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import PickOptions
+from pyspark_tfrecords.reading.finder import Finder
 from pyspark_tfrecords.reading.foreign import missing_shards, side_files, split_names
+from pyspark_tfrecords.reading.stored import Dataset, StoredFile
 from pyspark_tfrecords.storage.filesystem import Locate, PathLike
 from pyspark_tfrecords.storage.folder_columns import (
-    NO_FOLDERS,
-    FolderColumns,
     folder_columns,
     folder_values,
 )
-from pyspark_tfrecords.storage.links import Links, check_links
-from pyspark_tfrecords.storage.listing import is_hidden, is_matched, matches, split_paths
+from pyspark_tfrecords.storage.links import Links
+from pyspark_tfrecords.storage.listing import is_matched, matches, split_paths
 from pyspark_tfrecords.storage.location import Location
-from pyspark_tfrecords.storage.partition_choice import Choice
-from pyspark_tfrecords.storage.partitions import columns_below
-from pyspark_tfrecords.tasks import overlap_io
 
 Paths = PathLike | Sequence[PathLike]
 Weighted = Paths | Mapping[Any, float]  # or a weight for each path
 
 MISSING_REMEDY = "Restore it; or, to read only the shards that are there, give each by its name."
 _MOST_MISSING = 100  # that are named
-
-
-@dataclass(frozen=True)
-class OpenedManifest:
-    """The manifest that a reader opened. Its shards never change; they can only vanish."""
-
-    folder: Location
-    token: str
-    compression: Compression
-
-
-@dataclass(frozen=True)
-class StoredFile:
-    location: Location
-    size: int
-    shard: Shard | None = None  # both known only from a manifest
-    origin: OpenedManifest | None = None
-    rows: int | None = None  # both known from a manifest, or from a scan
-    inflated_size: int = 0
-    split: str | None = None
-
-    @property
-    def kept_location(self) -> Location | None:
-        """Where it is once its manifest has been replaced, if that is kept."""
-        if self.origin and self.shard:
-            return self.origin.folder / naming.kept_shard(self.shard.path)
-        return None
-
-
-@dataclass
-class Dataset:
-    name: str
-    files: list[StoredFile] = field(default_factory=list)
-    manifests: dict[Location, Manifest] = field(default_factory=dict)  # by folder
-    whole: set[Location] = field(default_factory=set)  # those folders that were named as such
-    folders: FolderColumns = NO_FOLDERS
-    roots: Sequence[Location] = ()  # the files and folders that were named
-    passed_over: Sequence[Location] = ()  # files beside the shards that are plainly none
-    missing: Sequence[Location] = ()  # shards that the names of the others promise
-
-    @property
-    def is_ours(self) -> bool:
-        return all(file.shard for file in self.files)
-
-    @property
-    def notes(self) -> list[str]:
-        others = abridge((file.name for file in self.passed_over), 5)
-        return [f"these files are no shards, and were not read: {others}"] if others else []
-
-    @property
-    def splits(self) -> list[str]:
-        return list(dict.fromkeys(file.split for file in self.files if file.split))
 
 
 class MixedSplitsError(UsageError):
@@ -112,7 +52,7 @@ def find_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_spli
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise UsageError("the list of paths is empty.")
-    finder = _Finder(Dataset(", ".join(map(str, given))), options)
+    finder = Finder(Dataset(", ".join(map(str, given))), options)
     patterns = [part for path in given for part in split_paths(path, locate)]
     roots = dict(found for pattern in patterns for found in matches(pattern))
     for location, size in roots.items():
@@ -215,117 +155,3 @@ def _in_split(dataset: Dataset, split: str | None, one_split: bool) -> list[Stor
             f"{file.location} belongs to no split. Export it with the same --split, or move it."
         )
     return [file for file in files if file.split in wanted]
-
-
-class _Finder:
-    def __init__(self, dataset: Dataset, options: PickOptions) -> None:
-        self.dataset, self._options = dataset, options
-        self.partitioned, self.links = False, Links()
-        self._choice = Choice(options.partitions)
-        self._manifest = functools.cache(read_manifest)
-        self._shards = functools.cache(self._index)
-
-    def add_root(self, location: Location, size: int | None) -> None:
-        may_be_foreign = self._choice and size is None and not self._manifest(location)
-        if may_be_foreign and (columns := columns_below(location)):
-            self._add_partitions(location, columns, has_contract=False)
-        else:
-            self.add(location, size)
-
-    def add(self, location: Location, size: int | None) -> None:
-        found = self._manifest(location) if size is None else None
-        if isinstance(found, Root):
-            columns = [column.name for column in found.partition_columns]
-            self._add_partitions(location, columns, has_contract=bool(found.contract))
-        elif found:
-            self._add_manifest(location, found)
-        elif listed := self._listed_above(location):
-            self.dataset.files += listed
-        elif size is not None:
-            self.dataset.files.append(StoredFile(location, size))
-        else:
-            check_links(location)
-            entries = location.entries()
-            unfinished = {naming.staging_token(entry.name) for entry in entries} - {None}
-            for name, inner_size in entries:
-                inner = location / name
-                if is_hidden(name) or self._is_leftover(inner, inner_size, unfinished):
-                    continue
-                if inner_size is not None or self.links.should_enter(inner):
-                    self.add(inner, inner_size)
-
-    def _is_leftover(self, location: Location, size: int | None, runs: set[str | None]) -> bool:
-        """Whether this file or split folder is of a first run that has not published."""
-        names = (
-            [location.name] if size is not None or not runs else [n for n, _ in location.entries()]
-        )
-        return all(naming.token_of(name) in runs for name in names)
-
-    def _add_manifest(self, folder: Location, manifest: Manifest) -> None:
-        if manifest.is_deleted:
-            return
-        self.dataset.manifests[folder] = manifest
-        self.dataset.whole.add(folder)
-        self.dataset.files += files_of(folder, manifest)
-
-    def _is_published(self, folder: Location) -> bool:
-        if isinstance(found := self._manifest(folder), Manifest):
-            return not found.is_deleted
-        trial = _Finder(Dataset(""), PickOptions())
-        trial.add(folder, None)
-        files = [file.location for file in trial.dataset.files]
-        return len(side_files(files)) < len(files)
-
-    def _add_partitions(self, root: Location, columns: list[str], *, has_contract: bool) -> None:
-        self.partitioned = True
-        folders = self._choice.folders(root, columns, self._is_published)
-        folders = [folder for folder in folders if not self.links.is_cycle(folder)]
-        overlap_io(self._manifest, folders)
-        published = []
-        for folder in folders:
-            before = len(self.dataset.files), len(self.dataset.manifests)
-            self.add(folder, None)  # a partition may also be a connector's, with no manifest
-            if (len(self.dataset.files), len(self.dataset.manifests)) != before:
-                published.append(folder)
-        self._choice.check_found(root, published)
-        if has_contract and self._options.split:
-            _check_one_rule({folder: self._manifest(folder) for folder in published})
-
-    def _index(self, folder: Location) -> dict[str, list[StoredFile]]:
-        """The files of the folder's manifest, by their path and by that of their split."""
-        index: dict[str, list[StoredFile]] = {}
-        try:
-            manifest = self._manifest(folder)
-        except (OSError, DataError):  # what lies above the path may not be ours to read
-            return index
-        for file in files_of(folder, manifest) if isinstance(manifest, Manifest) else ():
-            index[file.location.path] = [file]
-            index.setdefault(file.location.path.rpartition("/")[0], []).append(file)
-        return index
-
-    def _listed_above(self, location: Location) -> list[StoredFile]:
-        """The files of a shard or a split's folder, as the manifest above it describes them."""
-        parent = location.parent
-        for folder in (parent, parent and naming.token_of(location.name) and parent.parent):
-            if isinstance(folder, Location) and (files := self._shards(folder).get(location.path)):
-                if isinstance(manifest := self._manifest(folder), Manifest):
-                    self.dataset.manifests[folder] = manifest
-                return files
-        return []
-
-
-def _check_one_rule(partitions: dict[Location, Manifest | Root | None]) -> None:
-    rules = {split_flags(m.split): f for f, m in partitions.items() if isinstance(m, Manifest)}
-    if len(rules) > 1:
-        differences = " and ".join(f"{folder} with {rule}" for rule, folder in rules.items())
-        raise DataError(
-            f"the partitions were split by different rules: {differences}. An export that changes "
-            "the rule has not finished. Wait for it, or run it again."
-        )
-
-
-def files_of(folder: Location, manifest: Manifest) -> Iterator[StoredFile]:
-    origin = OpenedManifest(folder, manifest.token, manifest.compression)
-    for shard in manifest.shards:
-        location, inflated = folder / shard.path, shard.uncompressed_bytes
-        yield StoredFile(location, shard.bytes, shard, origin, shard.rows, inflated, shard.split)

@@ -17,8 +17,8 @@ from pyspark_tfrecords.errors import DataError, SchemaError, UsageError
 from pyspark_tfrecords.options.output import RecordType
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.blocks import plan_ranges, read_runs
-from pyspark_tfrecords.reading.opening import Dataset, StoredFile
 from pyspark_tfrecords.reading.salvage import salvaged_runs
+from pyspark_tfrecords.reading.stored import Dataset, StoredFile
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Feature, Layout
 from pyspark_tfrecords.schema.layouts import (

@@ -11,10 +11,10 @@ from pyspark_tfrecords.options.reading import StreamOptions
 from pyspark_tfrecords.reading.blocks import RecordRange, plan_ranges, read_runs
 from pyspark_tfrecords.reading.chunks import Chunk
 from pyspark_tfrecords.reading.feeds import Feed, Reader
-from pyspark_tfrecords.reading.opening import StoredFile
 from pyspark_tfrecords.reading.order import deal_whole, key_of
 from pyspark_tfrecords.reading.prefetch import Pool
 from pyspark_tfrecords.reading.schedule import WHOLE, Part, Pass, Schedule
+from pyspark_tfrecords.reading.stored import StoredFile
 from pyspark_tfrecords.reading.stream import SHUFFLE_BYTES, Stream
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.tasks import Threads

@@ -14,9 +14,10 @@ from pyspark_tfrecords.errors import UsageError
 from pyspark_tfrecords.options.reading import ReadOptions, StreamOptions
 from pyspark_tfrecords.reading.batches import Projection
 from pyspark_tfrecords.reading.counted import CountedStream, Source
-from pyspark_tfrecords.reading.opening import Dataset, Weighted, join_datasets, open_dataset
+from pyspark_tfrecords.reading.opening import Weighted, join_datasets, open_dataset
 from pyspark_tfrecords.reading.prefetch import Unforked
 from pyspark_tfrecords.reading.profile import counted, profile, stated_layout
+from pyspark_tfrecords.reading.stored import Dataset
 from pyspark_tfrecords.reading.stream import Stream
 from pyspark_tfrecords.reading.uncounted import UncountedStream, can_go_uncounted
 from pyspark_tfrecords.schema.columns import Column, columns_of

@@ -10,8 +10,9 @@ from pyspark_tfrecords.options.output import Compression
 from pyspark_tfrecords.options.reading import VerifyOptions
 from pyspark_tfrecords.quality.expectations import Schema, read_schema, schema_problems
 from pyspark_tfrecords.quality.problems import Problem
-from pyspark_tfrecords.reading.opening import MISSING_REMEDY, Dataset, Paths, find_dataset
+from pyspark_tfrecords.reading.opening import MISSING_REMEDY, Paths, find_dataset
 from pyspark_tfrecords.reading.profile import check_record_type, stored_layout
+from pyspark_tfrecords.reading.stored import Dataset
 from pyspark_tfrecords.schema.features import Feature
 from pyspark_tfrecords.schema.layouts import merge_features
 from pyspark_tfrecords.storage.filesystem import Locate

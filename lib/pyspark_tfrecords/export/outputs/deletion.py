@@ -22,6 +22,12 @@ def check_not_linked(root: Location, partition: str) -> None:
         )
 
 
+def is_settled(found: Contents, keep: int | None) -> bool:
+    """Whether it has been deleted already, and holds only versions that are to stay."""
+    kept = found.manifest.kept if found.manifest and not found.live else ()
+    return bool(kept) and kept[:keep] == kept and not (found.leftovers or found.unlisted)
+
+
 def delete_partition(root: Location, found: Contents, token: str, keep: int | None) -> None:
     """Delete its rows. While it has versions to keep, it stays as a manifest that readers skip."""
     folder = found.folder

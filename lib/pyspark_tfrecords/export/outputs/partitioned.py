@@ -18,6 +18,7 @@ from pyspark_tfrecords.export.outputs.deletion import (
     check_not_linked,
     delete_empty_folders,
     delete_partition,
+    is_settled,
 )
 from pyspark_tfrecords.export.outputs.placement import check_one_spelling, check_only_partitions
 from pyspark_tfrecords.options.output import WriteOptions
@@ -87,7 +88,8 @@ class PartitionedOutput(Output):
         for name, found in self._contents(others).items():
             check_not_linked(self.folder, name)
             modes.base_manifest(found, self._options)
-            self._others.append(found)
+            if not is_settled(found, self._options.keep):
+                self._others.append(found)
 
     def _root_after(self, planned: Root, root: Root | None) -> Root:
         """The root once the run has published. Raises if a partition that stays would differ."""

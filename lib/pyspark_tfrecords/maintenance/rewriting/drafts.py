@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from msgspec.structs import replace
 
+from pyspark_tfrecords.dataset.contents import Contents
 from pyspark_tfrecords.dataset.manifest import Commit, Manifest, Shard
 from pyspark_tfrecords.dataset.versions import (
     emptied,
     keeping,
     lineage_now,
+    needed_files,
     origin_of,
     without_rejects,
 )
@@ -37,6 +40,15 @@ class Tidying:
 
     options: RewriteOptions
     tainted: Collection[str] = ()  # kept versions that hold rows which the filter removes
+    follows_appends: ClassVar[bool] = True
+
+    def has_work(self, found: Contents) -> bool:
+        if not (manifest := found.manifest):
+            return False
+        if self.applied(manifest) != manifest or (found.live and not found.sealed):
+            return True
+        stale = found.kept and set(found.kept) - needed_files(found.folder, manifest)
+        return bool(self.options.where and (found.leftovers or stale))
 
     def kept_of(self, manifest: Manifest) -> tuple[str, ...]:
         clean = tuple(token for token in manifest.kept if token not in self.tainted)
@@ -72,7 +84,7 @@ class Rewritten:
     tidying: Tidying
 
     @property
-    def is_alike(self) -> bool:
+    def follows_appends(self) -> bool:
         """Whether shards that were appended to the old rows fit in with the new ones."""
         was = self.holding.layout.columns, self.holding.compression
         return was == (self.columns, self.writing.compression) and not self.tidying.options.select

@@ -17,8 +17,8 @@ from pyspark_tfrecords.options.output import Compression, Level
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.blocks import plan_ranges
 from pyspark_tfrecords.reading.foreign import missing_shards
-from pyspark_tfrecords.reading.opening import Dataset, StoredFile, files_of
 from pyspark_tfrecords.reading.profile import profile
+from pyspark_tfrecords.reading.stored import Dataset, StoredFile, files_of
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.storage.folder_columns import FolderColumns, folder_columns

@@ -4,9 +4,11 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from pyspark.errors import AnalysisException
 
+from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.versions import kept_manifests
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.maintenance.rewriting.blocks import Block
@@ -14,7 +16,8 @@ from pyspark_tfrecords.maintenance.rewriting.filtering import judge
 from pyspark_tfrecords.maintenance.rewriting.holdings import Holding, blocks_of
 from pyspark_tfrecords.maintenance.target import Target
 from pyspark_tfrecords.options.maintenance import RewriteOptions
-from pyspark_tfrecords.reading.opening import files_of
+from pyspark_tfrecords.reading.stored import files_of
+from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.spark.cluster import Cluster
 from pyspark_tfrecords.storage.folder_columns import FolderColumns
 from pyspark_tfrecords.tasks import overlap_io
@@ -43,35 +46,57 @@ def filtered(
     return [replace(h, blocks=list(itertools.islice(judged, len(h.blocks)))) for h in holdings]
 
 
+class _Kept(NamedTuple):
+    partition: str
+    token: str
+    layout: Layout
+    blocks: list[Block]
+
+
 def tainted_versions(
-    target: Target, where: str, folders: FolderColumns, cluster: Cluster
+    target: Target, options: RewriteOptions, folders: FolderColumns, cluster: Cluster
 ) -> dict[str, list[str]]:
     """For each partition, the kept versions of which the filter does not keep every row.
 
-    So is one to which it cannot be applied, as when that lacks a column.
+    So is one to which it cannot be applied, as when that lacks a column or a shard.
     """
-    partitions = target.partitions
+    partitions = target.partitions if options.keep != 0 else {}
     kept = overlap_io(
         lambda found: kept_manifests(found.folder, found.manifest), [*partitions.values()]
     )
     groups, tainted = defaultdict(list), defaultdict(list)
     for (name, found), manifests in zip(partitions.items(), kept, strict=True):
+        there = {*found.kept, *found.listed, *found.leftovers}
         for token, manifest in manifests.items():
-            if blocks := blocks_of(list(files_of(found.folder, manifest))):
-                groups[manifest.columns, manifest.record_type].append(
-                    (name, token, manifest, blocks)
-                )
-    for group in groups.values():
-        blocks = [block for *_, its in group for block in its]
-        values = _with_folders_of(blocks, folders)
-        try:
-            judged = iter(judge(where, blocks, [group[0][2].layout], values, cluster).blocks)
-        except (UsageError, DataError, AnalysisException):
-            judged = (Block(block.part, 0) for block in blocks)
-        for name, token, _, its in group:
-            if list(itertools.islice(judged, len(its))) != its:
+            if not all(there & {s.path, naming.kept_shard(s.path)} for s in manifest.shards):
                 tainted[name].append(token)
+            elif blocks := blocks_of(list(files_of(found.folder, manifest))):
+                version = _Kept(name, token, manifest.layout, blocks)
+                groups[manifest.columns, manifest.record_type].append(version)
+    for group in groups.values():
+        for version in _tainted(group, options.where or "", folders, cluster):
+            tainted[version.partition].append(version.token)
     return tainted
+
+
+def _tainted(
+    group: list[_Kept], where: str, folders: FolderColumns, cluster: Cluster
+) -> list[_Kept]:
+    """Judge versions that have the same columns in one job."""
+    blocks = [block for version in group for block in version.blocks]
+    try:
+        verdict = judge(
+            where, blocks, [group[0].layout], _with_folders_of(blocks, folders), cluster
+        )
+    except (UsageError, AnalysisException):
+        return group
+    except DataError:  # a damaged one must not take the others with it
+        if len(group) == 1:
+            return group
+        halves = group[: len(group) // 2], group[len(group) // 2 :]
+        return [version for half in halves for version in _tainted(half, where, folders, cluster)]
+    judged = iter(verdict.blocks)
+    return [one for one in group if list(itertools.islice(judged, len(one.blocks))) != one.blocks]
 
 
 def _with_folders_of(blocks: Sequence[Block], folders: FolderColumns) -> FolderColumns:

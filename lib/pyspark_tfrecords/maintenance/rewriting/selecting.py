@@ -39,6 +39,12 @@ class Copied:
         """What the writer is given: a column for each feature, so that no value is converted."""
         return flat_layout(self.record_type, plan_layout(self.columns, self.record_type).features)
 
+    def leaves_alone(self, stored: Layout) -> bool:
+        return (self.columns, self.names) == (
+            stored.columns,
+            tuple(f.name for f in stored.features),
+        )
+
     def deal(self, stretches: Sequence[Stretch], cluster: Cluster) -> Deal:
         new = self.layout.features
         old = [
@@ -80,6 +86,10 @@ class Computed:
         )
         return write_layout(self.columns, options)
 
+    def leaves_alone(self, stored: Layout) -> bool:
+        """As far as the columns tell. Only the records show whether their values change."""
+        return self.columns == stored.columns
+
     def deal(self, stretches: Sequence[Stretch], cluster: Cluster) -> Deal:
         from pyspark_tfrecords.spark.write import hand_over
 
@@ -109,6 +119,8 @@ def routes_for(
     select: str | None, layouts: Sequence[Layout], folders: FolderColumns, cluster: Cluster
 ) -> list[Route]:
     """The route of each partition. With expressions, all partitions get the same columns."""
+    if not layouts:
+        return []
     selection, stored = Selection.parse(select), [c for layout in layouts for c in layout.columns]
     folders = folders.without(stored)
     known = list(dict.fromkeys(column.name for column in (*stored, *folders.columns)))
