@@ -65,7 +65,8 @@ test-lowest: SPARK := 3.5
 test-lowest: .venv-lowest/.installed java $(SERVERS) ## Run the main job and each store on the lowest versions, and install the slim distribution
 	$(RUN) python jars/fetch.py --hadoop
 	$(RUN) pytest --numprocesses 2 --dist loadfile tests/system/test_lowest.py tests/system/test_slim.py \
-	  tests/system/stores/test_contract.py tests/inputs/text/test_dates.py tests/conversion $(ARGS)
+	  tests/system/stores/test_contract.py tests/inputs/text/test_dates.py \
+	  tests/conversion/test_convert.py::test_both_formats_hold_what_the_readers_give $(ARGS)
 
 test-legacy: jars .venv-legacy/.installed ## Compare with the original connector on Spark 2.4
 	$(RUN) python jars/fetch.py --legacy

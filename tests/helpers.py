@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -216,3 +217,23 @@ def states_during(action, folder, monkeypatch):
         )
         action()
     return states
+
+
+@contextmanager
+def failing_in(partition, monkeypatch):
+    """Makes a rewrite or a rollback fail in this partition, once it has published the others."""
+    from pyspark_tfrecords.maintenance import revision
+
+    def in_turn(call, items):
+        return [call(item) for item in sorted(items, key=lambda item: item == partition)]
+
+    def revise(self, draft, original=revision.Revision.revise):
+        if self.found.folder.name == partition:
+            raise OSError(28, "No space left on device")
+        original(self, draft)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(revision, "overlap_io", in_turn)
+        patch.setattr(revision.Revision, "revise", revise)
+        with pytest.raises(Exception, match=r"(?s)No space left.*It had published"):
+            yield

@@ -2,6 +2,7 @@ import gzip
 import random
 import zlib
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -96,7 +97,7 @@ def salvage(cli, source, out, limit=3000):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress, zlib.compress])
 def test_each_record_that_damage_has_not_touched_is_saved(cli, tmp_path, monkeypatch, compress):
-    monkeypatch.setattr("pyspark_tfrecords.codec.framing._SALVAGE_BYTES", 500)
+    monkeypatch.setattr("pyspark_tfrecords.codec.salvage._LEAST_BYTES", 500)
     monkeypatch.setattr("pyspark_tfrecords.storage.stores.local.LocalLocation.read_bytes", 701)
     rng = random.Random(0)
     for attempt in range(12):
@@ -144,3 +145,66 @@ def test_a_file_with_nothing_to_find_is_not_counted_as_one_row(cli, out, tmp_pat
     write_foreign(tmp_path / "in/a.tfrecord", RECORDS)
     (tmp_path / "in/b.tfrecord").write_bytes(bytes(5000))
     assert "no sound record" in salvage(cli, tmp_path / "in", out)["error"]
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+@pytest.mark.parametrize("hole", [4096, 10**9])
+def test_zeros_in_a_gzip_stream_do_not_repeat_records(cli, out, tmp_path, is_ours, hole):
+    tfr.write(pa.table({"id": range(5000)}), tmp_path / "in", level="small")
+    (file,) = shards(tmp_path / "in")
+    if not is_ours:
+        (tmp_path / "in/_manifest.json").unlink()
+        write_foreign(file, [example_bytes(id=[n]) for n in range(5000)], gzip.compress)
+    data = bytearray(file.read_bytes())
+    data[4096 : 4096 + hole] = bytes(len(data[4096 : 4096 + hole]))
+    file.write_bytes(data)
+    lost, saved = salvage(cli, tmp_path / "in", out, 10_000)["rejected_rows"], read_ids(out)
+    assert len(saved) == len(set(saved)) > 400
+    assert abs(lost + len(saved) - 5000) <= (0 if is_ours else 500)
+
+
+@pytest.mark.parametrize("size", [20_000, 2_000_000])
+def test_the_records_behind_one_that_was_cut_are_found(cli, out, tmp_path, size):
+    frames = [*map(frame, RECORDS[:5]), frame(bytes(size))[:500], *map(frame, RECORDS[5:])]
+    (tmp_path / "in.tfrecord").write_bytes(b"".join(frames))
+    done = salvage(cli, tmp_path / "in.tfrecord", out, 1)
+    assert (done["rows"], done["rejected_rows"]) == (2000, 1)
+
+
+@pytest.mark.parametrize(
+    ("pin", "message"),
+    [
+        ("id int", "holds a value that int32 cannot"),
+        ("id boolean", "holds a value that bool cannot"),
+        ("word string", "holds a value that string cannot"),
+        ("pair long", "holds 2 values"),
+        ("wrod string", "Did you mean word"),
+        ("day string", '"day"'),
+    ],
+)
+def test_a_pin_that_would_misread_is_refused_by_export_and_rewrite(
+    cli, out, tmp_path, pin, message
+):
+    record = example_bytes(id=[2**40], word=[b"\xff"], pair=[1, 2])
+    write_foreign(tmp_path / "in/day=1/part-r-00000", [record])
+    for command in (("export", tmp_path / "in", out), ("rewrite", tmp_path / "in")):
+        assert message in cli(*command, "--input-schema", pin, *QUICK).json["error"]
+
+
+def test_a_feature_of_mixed_kinds_can_be_left_out(cli, out, tmp_path):
+    records = [example_bytes(id=[1], k=[1]), example_bytes(id=[2], k=[b"x"])]
+    folder = write_foreign(tmp_path / "in/part-r-00000", records).parent
+    assert "--select" in cli("export", folder, out).stderr
+    cli("export", folder, out, "--select=id", *QUICK)
+    cli("rewrite", folder, "--select=id", *QUICK)
+    assert read_rows(out) == read_rows(folder) == [{"id": 1}, {"id": 2}]
+
+
+def test_an_input_that_holds_no_shard_is_never_dropped(cli, out, tmp_path):
+    tfr.write(days(1), tmp_path / "ours", partition_by="dt")
+    tfr.convert(tmp_path / "ours", tmp_path / "table", "parquet")
+    for other in (tmp_path / "table", tmp_path / "table/*/*.parquet"):
+        assert "only part-00000" in cli("export", tmp_path / "ours", other, out).stderr
+    assert (
+        cli("export", tmp_path / "ours", out, "--record-type=ByteArray", *QUICK).json["rows"] == 10
+    )

@@ -22,6 +22,7 @@ def test_old_days_go_with_their_versions_and_a_rerun_finds_nothing(cli, stored):
     assert cli(*command).json | {"seconds": 0, "status": ""} == dry | {"seconds": 0, "status": ""}
     assert sorted(path.name for path in stored.iterdir()) == ["_manifest.json", "dt=2027-01-05"]
     assert cli(*command).json["status"] == "skipped"
+    assert tfr.prune(stored / "dt=2027-01-05", allow_empty=True).rows_before == 10
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,8 @@ def test_old_days_go_with_their_versions_and_a_rerun_finds_nothing(cli, stored):
     [
         (None, "say which partitions"),
         ("dt=..", "Is a variable unset"),
+        ("dt=2027-01-01,", "Is a variable unset"),
+        ("dt=..yesterday", "not one of days or numbers"),
         ("dt=newest:2", "delete the newest"),
         ("dt=..2028-01-01", "every partition"),
         ("dt=..20270103", "cannot be put in order"),

@@ -1,3 +1,4 @@
+import functools
 import gzip
 import random
 from decimal import Decimal
@@ -15,6 +16,7 @@ from helpers import (
     days,
     example_bytes,
     examples,
+    failing_in,
     ids,
     manifest,
     names,
@@ -158,6 +160,7 @@ def test_rows_for_which_the_filter_is_null_are_not_lost_unasked(spark, out, wher
         ({"where": "id < 0"}, "no row matches"),
         ({"where": " "}, "Is a variable unset"),
         ({"where": "lable = 1"}, "Did you mean label"),
+        ({"select": "id, hash(*) AS h"}, "name the columns"),
         ({"select": "lable"}, "Did you mean label"),
         ({"select": "id, explode(index) AS one"}, "one row for each"),
         ({"select": "id, date_add(dt, 1) AS dt"}, "rows keep their partition"),
@@ -302,6 +305,43 @@ def test_a_death_at_any_step_and_a_rerun_apply_a_selection_once(out, monkeypatch
         assert [(row["a"], row["b"]) for row in read_rows(state)] == [(2, 1)] * 2
         assert [examples(state / f"day={n}") for n in (1, 2)] == [[{"a": [2], "b": [1]}]] * 2
     assert {2, 4} <= seen
+
+
+def test_reruns_of_some_partitions_finish_one_version(out, monkeypatch):
+    tfr.write(
+        pa.table({"p": [1, 2, 3], "a": [1] * 3, "b": [2] * 3}),
+        out,
+        "overwrite",
+        partition_by="p",
+        keep=1,
+    )
+    swap = functools.partial(tfr.rewrite, out, select="b AS a, a AS b", **QUICK)
+    with failing_in("p=3", monkeypatch):
+        swap()
+    assert swap(partitions="p=1").status == "skipped"
+    assert swap(partitions="p=2,3").partitions == ["p=3"]
+    assert swap().status == "skipped"
+    assert [row["a"] for row in read_rows(out)] == [2] * 3
+    tfr.rollback(out, **QUICK)
+    assert [row["a"] for row in read_rows(out)] == [1] * 3
+    assert not list(out.glob("_rewriting*"))
+
+
+def test_a_filter_is_applied_again_after_an_interruption(spark, out, monkeypatch):
+    tfr.write(pa.table({"p": [1, 1, 2, 2], "id": [1, 42] * 2}), out, partition_by="p")
+    with failing_in("p=2", monkeypatch):
+        tfr.rewrite(out, where="id != 42", spark=spark, **QUICK)
+    tfr.write(pa.table({"p": [1], "id": [42]}), out, "append", partition_by="p")
+    write_foreign(out / "p=3/part-r-00000-0123456789abcdef.tfrecord", [example_bytes(id=[42])])
+    write_foreign(out / "p=3/_staging-0123456789abcdef/_RUN", [])  # a first run that was killed
+    tfr.rewrite(out, where="id != 42", spark=spark, **QUICK)
+    assert (read_ids(out), names(out / "p=3")) == ([1, 1], [])
+
+
+def test_a_kept_version_that_the_filter_fails_on_is_deleted(spark, out):
+    for users in (["abc", "42"], [1, 42]):
+        tfr.write(pa.table({"id": users}), out, "overwrite", keep=2)
+    assert tfr.rewrite(out, where="id != 42", spark=spark, **QUICK).deleted_versions == 1
 
 
 def connector_folder(folder):

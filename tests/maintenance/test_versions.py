@@ -6,6 +6,7 @@ import re
 import shutil
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -16,11 +17,13 @@ from helpers import (
     clicks,
     days,
     example_bytes,
+    failing_in,
     ids,
     manifest,
     names,
     placed_records,
     read_ids,
+    read_rows,
     snapshot,
     states_during,
     write_foreign,
@@ -116,6 +119,33 @@ def test_an_append_is_undone_without_touching_the_other_shards(out, tmp_path):
     assert ids(out) == rows + bad
 
 
+def test_undoing_appends_undoes_what_they_did_to_the_types(out):
+    tfr.write(first := pa.table({"s": ["a"], "b": [True], "later": [None]}), out)
+    stored = manifest(out)
+    tfr.write(pa.table({"s": [b"\xff"], "b": [True], "later": [1.5]}), out, "append")
+    tfr.write(pa.table({"s": ["b"], "b": [7], "later": [None]}), out, "append")
+    tfr.rollback(out, to=tfr.history(out)[-1].version)
+    assert (read_rows(out), manifest(out)["features"]) == (first.to_pylist(), stored["features"])
+    assert manifest(out)["columns"] == stored["columns"]
+
+
+def test_after_going_back_to_a_named_version_a_plain_rollback_does_nothing(out):
+    for table in (days(2), days(1), days(1, 2, start=100)):
+        tfr.write(table, out, "append", partition_by="dt")
+    tfr.rollback(out, to=tfr.history(out / "dt=2027-01-01")[-1].version, **QUICK)
+    assert (tfr.rollback(out).status, len(read_ids(out))) == ("skipped", 30)
+
+
+@pytest.mark.parametrize("keep", [0, 5])
+def test_a_deleted_partition_stays_deleted_through_a_rewrite(out, keep):
+    for table in (days(1, 2), days(1)):
+        tfr.write(table, out, "overwrite", partition_by="dt", all_partitions=True, keep=1)
+    tfr.rewrite(out, keep=keep)
+    assert (len(read_ids(out)), len(list(out.glob("*/_kept")))) == (10, min(keep, 2))
+    tfr.write(days(2), out, "append", partition_by="dt")
+    assert tfr.verify(out).rows_read == 20
+
+
 def test_what_cannot_be_restored_is_refused_and_nothing_changes(cli, out):
     night(out, 0)
     night(out, 1)
@@ -126,19 +156,21 @@ def test_what_cannot_be_restored_is_refused_and_nothing_changes(cli, out):
     shard.write_bytes(shard.read_bytes()[:40] + b"??" + shard.read_bytes()[42:])
     assert "failed verification" in cli("rollback", out).stderr
     shard.unlink()
+    assert states(out)[1] == ("overwrite", "gone")
     assert "has lost part-r-00000" in cli("rollback", out).stderr
     shutil.rmtree(out / "_kept")
     assert states(out) == [("overwrite", "current")]
     assert ids(out) == list(range(200, 210))
 
 
-def test_a_rollback_undoes_the_latest_run_in_its_partitions_alone(out):
+def test_a_rollback_undoes_the_latest_run_in_its_partitions_alone(out, monkeypatch):
     options = {"partition_by": "dt", "keep": 2}
     tfr.write(days(1, 2, 3), out, "overwrite", **options)
     tfr.write(days(1, start=100), out, "overwrite", **options)
     good = placed_records(out)
     tfr.write(days(2, 3, start=500), out, "overwrite", **options)
-    tfr.rollback(out / "dt=2027-01-02", **QUICK)  # as if it had been interrupted
+    with failing_in("dt=2027-01-03", monkeypatch):
+        tfr.rollback(out, **QUICK)
     assert tfr.rollback(out).partitions == ["dt=2027-01-03"]
     assert tfr.rollback(out).status == "skipped"
     assert placed_records(out) == good

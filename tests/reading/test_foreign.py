@@ -57,6 +57,7 @@ def test_what_is_plainly_no_shard_is_passed_over_and_named(cli, out, tmp_path, n
         "day1 day2",
         "a.bin b.bin",
         "a.tfrecord b.record",
+        "a.tfrecord b.tfrecord.snappy",
     ],
 )
 @pytest.mark.parametrize("damage", [b"\0" * 40, b"<html>Access denied</html>"])
@@ -125,7 +126,8 @@ def test_shards_may_be_numbered_from_one(out, numbers, is_whole):
         "examples/7/Split-{}/data_tfrecord-00000-of-00001.gz",
         "mnist/3.0.1/mnist-{}.tfrecord-00000-of-00001",
         "{}-00000-of-00001",
-        "{}/a.tfrecord",
+        "dev/{}/a.tfrecord",
+        "coco_{}00-2071.tfrec",
     ],
 )
 def test_splits_are_not_mixed_unasked(cli, out, tmp_path, pattern):
@@ -155,3 +157,48 @@ def test_a_split_can_be_read_while_another_lacks_a_shard(out):
     shard(out / "x-train.tfrecord-00000-of-00001", 1)
     shard(out / "x-test.tfrecord-00000-of-00002", 2)
     assert read_ids(out, split="train") == [1]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "glob"),
+    [("{}/a.tfrecord", "*/*.tfrecord"), ("{}-0.tfrecord", "*"), ("{}-0.tfrecord", "")],
+)
+def test_what_lies_beside_train_is_another_split(out, pattern, glob):
+    shard(out / pattern.format("Train"), 1)
+    shard(out / pattern.format("holdout"), 2)
+    with pytest.raises(tfr.UsageError, match="is split into train, holdout"):
+        read_ids(out / glob)
+    assert read_ids(out / glob, split="holdout") == [2]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["beam-temp-d-0a1b/7f.d", "d-0-of-1._COPYING_", "d-0-of-1.bak", "1.0.0.incompleteXY/d-0-of-1"],
+)
+def test_unfinished_copies_do_not_double_the_rows(out, name):
+    for path in ("d-0-of-1", name):
+        shard(out / path, 1)
+    assert read_ids(out) == [1]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("d-0-of-1 d-0-of-2 d-1-of-2", "of two runs"),
+        ("d-0-of-1 d-0-of-1.gz", "of two runs"),
+        ("1.0.0/d-0-of-1 1.0.1/d-0-of-1", "holds the versions 1.0.0, 1.0.1"),
+        ("d_0_of_2.tfrecord", "d_1_of_2.tfrecord is missing"),
+    ],
+)
+def test_shards_that_do_not_make_one_whole_are_refused(out, names, message):
+    for name in names.split():
+        shard(out / name, 1).with_name("dataset_info.json").write_text("{}")
+    with pytest.raises(tfr.TFRecordsError, match=message):
+        read_ids(out)
+
+
+def test_a_damaged_gzip_file_is_not_taken_for_a_side_file(out):
+    shard(out / "more.tfrecord.gz", 1)
+    (out / "data.gz").write_bytes(b"?" + shard(out / "data.gz", 2).read_bytes()[1:])
+    with pytest.raises(tfr.DataError, match=r"data\.gz"):
+        tfr.verify(out)

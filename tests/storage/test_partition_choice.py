@@ -61,6 +61,8 @@ def test_open_choices_take_what_exists(chooser, values, choice, expected):
         (DAYS, "2027-01-01,newest:1", "partition p=2027-01-01"),
         (DAYS, "newest:0", "chooses nothing"),
         (COMPACT, "..202701022", "cannot be put in order"),
+        (["2027010123", "2027010200"], "20270102..", "cannot be put in order"),
+        (["202611", "202612", "0"], "..20261130", "cannot be put in order"),
         ([*DAYS, "2027-1-4"], "2027-01-01..", "p=2027-1-4 cannot be put in order"),
         (["01-02-2027", "02-01-2027"], "newest:1", "cannot be put in order"),
     ],
@@ -76,3 +78,21 @@ def test_the_newest_are_those_that_are_published_and_match_the_other_columns(out
     (out / "day=4/land=DE/_staging-0123456789abcdef").mkdir(parents=True)
     assert read_ids(out, partitions="day=newest:2") == [1, 2, 3]
     assert read_ids(out, partitions="day=newest:2/land=DE") == [0, 1]
+
+
+def test_the_highest_days_of_several_months_are_not_taken_for_the_newest(out):
+    tfr.write(
+        pa.table({"month": [1, 2], "day": [31, 1], "id": [0, 1]}), out, partition_by="month,day"
+    )
+    with pytest.raises(tfr.UsageError, match="month=newest:1"):
+        read_ids(out, partitions="day=newest:1")
+    assert read_ids(out, partitions="day=newest:1/month=newest:1") == [1]
+
+
+def test_another_tools_partitions_need_not_be_equally_deep(out):
+    for number, inner in enumerate(["day=1/hour=1", "day=2"]):
+        write_foreign(out / inner / "part-0", [example_bytes(id=[number])])
+    write_foreign(out / "day=3/part-0", [])
+    assert read_ids(out, partitions="day=newest:1") == [1]
+    with pytest.raises(tfr.OutputExistsError, match="more than partitions"):
+        tfr.rewrite(out)

@@ -3,10 +3,8 @@
 | size: 8 bytes | masked CRC of size: 4 | record: size bytes | masked CRC of record: 4 |
 """
 
-import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,12 +26,11 @@ HEADER, FOOTER = 12, 4
 OVERHEAD = HEADER + FOOTER
 MAX_RECORD_BYTES = 2**31 - 1  # protobuf's limit
 
-_SALVAGE_BYTES = 1 << 20
 _MIX_1, _MIX_2 = 0xBF58476D1CE4E5B9 - (1 << 64), 0x94D049BB133111EB - (1 << 64)
-_OK, _BAD_SIZE_CRC, _BAD_RECORD_CRC, _TOO_LARGE = range(4)
+SOUND, _BAD_SIZE_CRC, BAD_RECORD_CRC, _TOO_LARGE = range(4)
 _CAUSES = {
     _BAD_SIZE_CRC: "its length fails its checksum",
-    _BAD_RECORD_CRC: "its bytes fail their checksum",
+    BAD_RECORD_CRC: "its bytes fail their checksum",
     _TOO_LARGE: "it is larger than the limit of 2 GiB",
 }
 
@@ -81,7 +78,7 @@ def seal(out: OutBytes, edges: Ints) -> None:
 
 
 @kernel
-def _find(data: Bytes, edges: OutInts) -> tuple[int, int, int]:
+def find_frames(data: Bytes, edges: OutInts) -> tuple[int, int, int]:
     """Check whole frames. Returns their count, a status, and the size of the frame after them."""
     count = at = edges[0] = 0
     while at + HEADER <= len(data):
@@ -92,12 +89,12 @@ def _find(data: Bytes, edges: OutInts) -> tuple[int, int, int]:
             return count, _TOO_LARGE, 0
         end = at + HEADER + size
         if end + FOOTER > len(data):
-            return count, _OK, size + OVERHEAD
+            return count, SOUND, size + OVERHEAD
         if load32(data, end) != masked_crc(data, at + HEADER, end):
-            return count, _BAD_RECORD_CRC, 0
+            return count, BAD_RECORD_CRC, 0
         count += 1
         at = edges[count] = end + FOOTER
-    return count, _OK, HEADER
+    return count, SOUND, HEADER
 
 
 @kernel
@@ -128,56 +125,7 @@ def _sum_codes(data: Bytes, edges: Ints) -> int:
 
 def starts_with_frame(head: bytes) -> bool:
     header = np.frombuffer(head[:HEADER], np.uint8)
-    return len(header) == HEADER and _find(header, np.empty(1, np.int64))[1] != _BAD_SIZE_CRC
-
-
-class Gap(NamedTuple):
-    """Bytes that were passed over."""
-
-    size: int
-    is_one_record: bool
-
-
-@kernel
-def _next_header(data: Bytes, at: int) -> int:
-    """The first place from `at` on that has a sound header, or too few bytes to tell."""
-    while at + HEADER <= len(data):
-        if load32(data, at + 4) == 0 and load32(data, at + 8) == masked_crc(data, at, at + 8):
-            break
-        at += 1
-    return at
-
-
-def salvage_frames(chunks: Iterable[bytes]) -> Iterator[Frames | Gap]:
-    """The sound frames in a stream of bytes, and the gaps between them."""
-    pending: list[bytes] = []
-    held, needed, skipped = 0, HEADER, 0
-    for chunk in itertools.chain(chunks, [None]):
-        pending.append(chunk or b"")
-        held += len(pending[-1])
-        if chunk is not None and held < max(needed, _SALVAGE_BYTES):
-            continue
-        data = np.frombuffer(bytearray().join(pending), np.uint8)
-        edges = np.empty(len(data) // OVERHEAD + 1, np.int64)
-        while True:
-            count, status, needed = _find(data, edges)
-            if skipped and (count or status == _BAD_RECORD_CRC):
-                yield Gap(skipped, is_one_record=False)
-                skipped = 0
-            if count:
-                yield Frames(data, edges[: count + 1].copy())
-            data = data[edges[count] :]
-            if status == _OK:
-                break
-            if status == _BAD_RECORD_CRC:
-                step = int(data[:8].view("<i8")[0]) + OVERHEAD
-                yield Gap(step, is_one_record=True)
-            else:
-                skipped += (step := _next_header(data, 1))
-            data = data[step:]
-        pending, held = [data.tobytes()], len(data)
-    if skipped + held:
-        yield Gap(skipped + held, is_one_record=not skipped and held >= HEADER)
+    return len(header) == HEADER and find_frames(header, np.empty(1, np.int64))[1] != _BAD_SIZE_CRC
 
 
 def split_frames(chunks: Iterable[bytes], first: int = 0, at_once: int = 0) -> Iterator[Frames]:
@@ -196,13 +144,13 @@ def split_frames(chunks: Iterable[bytes], first: int = 0, at_once: int = 0) -> I
         # Unlike bytes, NumPy's large arrays get huge pages.
         data = np.concatenate([np.frombuffer(piece, np.uint8) for piece in pending or [b""]])
         edges = np.empty(len(data) // OVERHEAD + 1, np.int64)
-        count, status, needed = _find(data, edges)
+        count, status, needed = find_frames(data, edges)
         rest = data[edges[count] :].tobytes()
         pending, held = [rest] if rest else [], len(rest)
         if count:
             yield Frames(data, edges[: count + 1].copy(), first)
         first += count
-        if status != _OK:
+        if status != SOUND:
             raise DamagedError(_CAUSES[status], first)
         if isinstance(chunk, DamagedError):
             raise type(chunk)(chunk.cause, first)

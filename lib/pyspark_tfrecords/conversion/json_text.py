@@ -60,6 +60,8 @@ def _spelt(array: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(arrow):
         plain = pc.replace_substring(array.cast(pa.timestamp("us")).cast(_TEXT), " ", "T")
         return _join('"', plain, 'Z"' if arrow.tz else '"')
+    if pa.types.is_decimal(arrow):  # pyarrow 15 spells a small one as 1.E-8
+        return pc.replace_substring(array.cast(_TEXT), ".E", "E")
     return _join('"', array.cast(_TEXT), '"') if pa.types.is_date(arrow) else array.cast(_TEXT)
 
 

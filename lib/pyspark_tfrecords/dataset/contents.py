@@ -1,14 +1,14 @@
 """What an output folder holds, sorted by what a run may do with it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from pyspark_tfrecords.dataset import naming
-from pyspark_tfrecords.dataset.manifest import Manifest, Root
+from pyspark_tfrecords.dataset.manifest import Manifest, Root, Shard
 from pyspark_tfrecords.dataset.manifest_reader import decode_manifest
 from pyspark_tfrecords.dataset.shard_file import looks_like_tfrecords
 from pyspark_tfrecords.errors import OutputExistsError
@@ -40,7 +40,7 @@ class Contents:
     unlisted: list[str] = field(default_factory=list)  # other TFRecord output, such as a jar's
     hadoop_files: list[str] = field(default_factory=list)  # its checksums and markers
     foreign: list[str] = field(default_factory=list)  # everything else; never deleted
-    kept: list[str] = field(default_factory=list)  # the files of earlier versions
+    kept: set[str] = field(default_factory=set)  # the files of earlier versions
 
     @property
     def live(self) -> Manifest | None:
@@ -54,6 +54,15 @@ class Contents:
     @property
     def published_runs(self) -> set[str | None]:
         return {commit.run_token for commit in self.manifest.commits} if self.manifest else set()
+
+    def has_all(self, shards: Iterable[Shard]) -> bool:
+        """Whether these shards of some version are all there, in use or kept."""
+        return all(
+            one.path in self.listed
+            or one.path in self.leftovers
+            or naming.kept_shard(one.path) in self.kept
+            for one in shards
+        )
 
     @property
     def missing(self) -> list[str]:
@@ -98,7 +107,7 @@ def _inspect(folder: Location) -> Contents:
             contents.sealed = True
         elif path == naming.KEPT and size is None:
             inside = (folder / path).entries()
-            contents.kept = [f"{path}/{name}" for name, _ in inside if naming.is_kept(name)]
+            contents.kept = {f"{path}/{name}" for name, _ in inside if naming.is_kept(name)}
         elif path in paths:
             contents.listed[path] = size or 0
         elif naming.is_hadoop_file(path):

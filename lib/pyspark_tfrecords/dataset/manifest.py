@@ -65,6 +65,8 @@ class Lineage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     total_rows: Count
     previous: str | None = None  # the token of the commit that was the latest until this one
     restored: str | None = None  # the version that a rollback went back to
+    undid: str | None = None  # the version that a rollback undid in all of its partitions
+    finishes: str | None = None  # the version of an interrupted rewrite that this one completes
 
 
 class Commit(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -77,12 +79,13 @@ class Commit(msgspec.Struct, frozen=True, omit_defaults=True):
     level: Level | None = None
     seed: int | None = None  # if it shuffled
     rejects_deleted: bool = False
+    widened: tuple[Column, ...] = ()  # the columns that an append changed, as they were before
     lineage: Lineage | None = None
 
     @property
     def version(self) -> str:
         """Its name in `history`, which all partitions of one run share."""
-        return self.run_token or self.token
+        return (self.lineage and self.lineage.finishes) or self.run_token or self.token
 
     @property
     def has_rejects_file(self) -> bool:

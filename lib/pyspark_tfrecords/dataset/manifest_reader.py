@@ -58,6 +58,7 @@ def _problems(found: Manifest | Root, header: _Header) -> Iterator[str]:
     if isinstance(found, Manifest):
         yield from _shard_problems(found)
         yield from _feature_problems(found)
+        yield from _column_problems([c for commit in found.commits for c in commit.widened])
     elif len(header.shards) or not found.partition_columns:
         yield "it has no token"
     elif found.contract:

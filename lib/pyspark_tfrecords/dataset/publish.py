@@ -118,7 +118,7 @@ def _retire(before: Contents, manifest: Manifest, replaced: list[str]) -> Conten
         overlap_io(keep, list(moved))
         with suppress(FileNotFoundError):
             (folder / naming.KEPT).sync()
-    _delete(folder, [*replaced, *(path for path in before.kept if path not in needed)])
+    _delete(folder, [*replaced, *sorted(before.kept - needed)])
     now = inspect(folder)
     if moved and now.manifest != manifest:  # that run could not know what was still to be moved
         _delete(folder, sorted({*moved.values()} - needed_files(folder, now.manifest)))

@@ -50,15 +50,18 @@ class Staging:
     def remove(self) -> None:
         self.location.delete_tree()
 
-    def remove_if_dead(self, published: Collection[str | None] = ()) -> None:
-        """Remove a dead run's folder. With no lock to go by, so is one of a `published` run id."""
+    def is_dead(self, published: Collection[str | None] = ()) -> bool:
+        """Whether its run has ended. With no lock to go by, so has one of a `published` run id."""
         markers = Staging(self.runs or self.folder, self.token)
         marker = markers.location / naming.RUN_MARKER
         stored = marker.read_versioned() if marker.is_locked() is None else None
         is_published = stored and stored.data in map(_mark, filter(None, published))
+        return bool(is_published) or markers.has_failed() or not may_be_alive(marker)
+
+    def remove_if_dead(self, published: Collection[str | None] = ()) -> None:
         if not self.location.entries():  # it may be about to get its marker
             self.location.delete_if_empty()
-        elif is_published or markers.has_failed() or not may_be_alive(marker):
+        elif self.is_dead(published):
             self.remove()
 
     def abandon(self) -> None:

@@ -16,6 +16,7 @@ from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.manifest import Commit, Lineage, Manifest, Origin, Shard
 from pyspark_tfrecords.dataset.manifest_reader import decode_manifest
 from pyspark_tfrecords.errors import DataError
+from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import overlap_io
 from pyspark_tfrecords.version import VERSION
@@ -45,6 +46,12 @@ class Version(NamedTuple):
         shards, rows = self.manifest.shards, self.rows
         ends = itertools.accumulate(shard.rows for shard in shards)
         return tuple(shard for shard, end in zip(shards, ends, strict=True) if end <= rows)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        later = reversed(self.manifest.commits[self.position + 1 :])
+        before = {column.name: column for commit in later for column in commit.widened}
+        return tuple(before.get(column.name, column) for column in self.manifest.columns)
 
     @property
     def lineage(self) -> Lineage:

@@ -91,6 +91,13 @@ class Selection:
             return list(names)
         return [n for n in names if re.search(rf"(?<!\w){re.escape(n.lower())}(?!\w)", text)]
 
+    def words(self, where: str | None) -> tuple[str, ...]:
+        """Every name that the items or the filter spell; none if all columns may be meant."""
+        if not self.items or _STAR.search(",".join(self.items)):
+            return ()
+        found = re.findall(_NAME, " ".join([*self.items, where or ""]))
+        return (*self.items, *map(unquote, found))
+
     def resolve_names(self, names: Sequence[str]) -> list[tuple[str, str]] | None:
         """Each picked column's name and new name, or None if an item is not simply a column.
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import msgspec
 import pyarrow as pa
 
 from pyspark_tfrecords.codec.decode import Decoder
@@ -17,9 +16,8 @@ from pyspark_tfrecords.reading.chunks import Chunk
 from pyspark_tfrecords.reading.profile import profile, stated_layout
 from pyspark_tfrecords.reading.salvage import Loss, salvaged_runs
 from pyspark_tfrecords.reading.stored import Dataset
-from pyspark_tfrecords.schema.columns import Column, array_of
-from pyspark_tfrecords.schema.features import Layout, plan_layout
-from pyspark_tfrecords.schema.merging import check_stated
+from pyspark_tfrecords.schema.columns import Column
+from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.storage.location import Location
 from pyspark_tfrecords.tasks import Runner
 from pyspark_tfrecords.writing.rejects import Place, Rejects
@@ -57,34 +55,6 @@ def source_of(
         return [functools.partial(read, [ranges[span.item] for span in run]) for run in runs]
 
     return Source(wanted.columns, TYPICAL_INFLATION * sum(sizes), max(len(ranges), 1), cut)
-
-
-def typed_layout(
-    dataset: Dataset, layout: Layout, pinned: Sequence[Column], stored: Sequence[Column] = ()
-) -> Layout:
-    """The layout to write a dataset's records from: as `pinned`, else as it was found.
-
-    A type that only the records told is marked so. It is a list where the output has `stored` one.
-    """
-    if layout.record_type == "ByteArray":
-        return layout
-    loose = {c.name for m in dataset.manifests.values() for c in m.columns if c.inferred}
-    firm = {c.name for c in layout.columns if dataset.is_ours and c.name not in loose}
-    pins, names = {column.name: column for column in pinned}, [c.name for c in layout.columns]
-    check_stated(pinned, layout)
-    lists = {column.name for column in stored if column.type == "array"}
-
-    def typed(column: Column) -> Column:
-        if column.name in pins or column.name in firm:
-            return pins.get(column.name, column)
-        is_list = column.name in lists and not column.children
-        return msgspec.structs.replace(array_of(column) if is_list else column, inferred=True)
-
-    columns = tuple(map(typed, layout.columns))
-    if columns == layout.columns and pins.keys() <= set(names):
-        return layout
-    added = (column for column in pinned if column.name not in names)
-    return plan_layout((*columns, *added), layout.record_type)
 
 
 def _read(

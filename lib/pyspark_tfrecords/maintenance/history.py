@@ -78,5 +78,6 @@ def history_of(folder: Location, options: HistoryOptions) -> list[HistoryEntry]:
 def _states(target: Target) -> Iterator[tuple[str, Version, State]]:
     for name, versions in versions_by_partition(target).items():
         for version in versions[:-1]:
-            yield name, version, "restorable" if version.is_restorable else "gone"
+            is_there = version.is_restorable and target.partitions[name].has_all(version.shards)
+            yield name, version, "restorable" if is_there else "gone"
         yield from ((name, version, "current") for version in versions[-1:])

@@ -13,16 +13,13 @@ from pyspark_tfrecords.tasks import overlap_io, progress
 
 
 def prune(folder: Location, options: PruneOptions) -> Change:
-    choices = Choice(options.partitions).wanted
-    if any(wanted.text in ("", "..") for wanted in choices):
-        raise UsageError("--partitions has no value in it. Is a variable unset?")
-    if any(wanted.newest for wanted in choices):
-        raise UsageError(
-            "prune would delete the newest partitions, and others each time that it ran. Give the "
-            "last day to delete, as in dt=..2026-12-01."
-        )
+    _check_choice(Choice(options.partitions))
     target = open_target(folder, options, must_exist=False)
-    doomed = {name: one for name, one in target.partitions.items() if one.manifest or one.exists}
+    if not (options.partitions or folder != target.root):
+        raise UsageError("say which partitions to delete, as in --partitions dt=..2026-12-01.")
+    doomed = {
+        n: one for n, one in target.partitions.items() if one.manifest or one.exists or one.runs
+    }
     if not doomed:
         return Change(status="skipped", path=str(folder), notes=["there is no such partition"])
     for name, found in doomed.items():
@@ -54,6 +51,21 @@ def prune(folder: Location, options: PruneOptions) -> Change:
         token = naming.new_token()
         overlap_io(lambda found: delete_partition(target.root, found, token, 0), [*doomed.values()])
     return change
+
+
+def _check_choice(choice: Choice) -> None:
+    """Refuse what a reader would complain of as missing, or take for the null partition."""
+    for wanted in choice.wanted:
+        if wanted.newest:
+            raise UsageError(
+                "prune would delete the newest partitions, and others each time that it ran. Give "
+                "the last day to delete, as in dt=..2026-12-01."
+            )
+        if "" in wanted.text.split(",") or any(".." in (value or "") for value in wanted.named):
+            raise UsageError(
+                f'"{wanted.column}={wanted.text}" has an empty value, or a range that is not one '
+                "of days or numbers. Nothing was deleted. Is a variable unset?"
+            )
 
 
 def _leaves_some(target: Target) -> bool:

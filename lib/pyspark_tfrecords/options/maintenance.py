@@ -21,10 +21,16 @@ from pyspark_tfrecords.options.reading import PARTITIONS, ReadOptions
 
 Target = Literal["parquet", "jsonl"]
 
+_INNER_STAR = re.compile(r"(?i)(?<!count)\(\s*\*|,\s*\*\s*\)")
+
 
 def _sql(value: Any) -> str:
     if not isinstance(value, str) or not value.strip(" \t\n,"):
         raise ValueError("Give SQL text. Is a variable unset?")
+    if _INNER_STAR.search(
+        re.sub(r"'(?:[^'\\]|\\.)*'", "", value)
+    ):  # it would take in our own columns
+        raise ValueError("Inside a function, name the columns in place of *.")
     return value
 
 
@@ -55,10 +61,7 @@ class _Verified(Options):
 
 
 class PruneOptions(_Deleting):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.partitions:
-            raise UsageError("say which partitions to delete, as in --partitions dt=..2026-12-01.")
+    pass
 
 
 class RollbackOptions(_Verified, _Changing):

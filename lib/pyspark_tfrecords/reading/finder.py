@@ -7,7 +7,7 @@ from pyspark_tfrecords.dataset.manifest import Manifest, Root, split_flags
 from pyspark_tfrecords.dataset.manifest_reader import read_manifest
 from pyspark_tfrecords.errors import DataError
 from pyspark_tfrecords.options.reading import PickOptions
-from pyspark_tfrecords.reading.foreign import side_files
+from pyspark_tfrecords.reading.foreign.shards import side_files
 from pyspark_tfrecords.reading.stored import Dataset, StoredFile, files_of
 from pyspark_tfrecords.storage.links import Links, check_links
 from pyspark_tfrecords.storage.listing import is_hidden
@@ -28,7 +28,13 @@ class Finder:
     def add_root(self, location: Location, size: int | None) -> None:
         may_be_foreign = self._choice and size is None and not self._manifest(location)
         if may_be_foreign and (columns := columns_below(location)):
-            self._add_partitions(location, columns, has_contract=False)
+            # Below the chosen levels, another tool's folders need not be equally deep.
+            chosen = [
+                n for n, name in enumerate(columns) if name in (self._options.partitions or ())
+            ]
+            self._add_partitions(
+                location, columns[: max(chosen, default=len(columns)) + 1], has_contract=False
+            )
         else:
             self.add(location, size)
 
@@ -73,7 +79,7 @@ class Finder:
             return not found.is_deleted
         trial = Finder(Dataset(""), PickOptions())
         trial.add(folder, None)
-        files = [file.location for file in trial.dataset.files]
+        files = [file.location for file in trial.dataset.files if file.size]
         return len(side_files(files)) < len(files)
 
     def _add_partitions(self, root: Location, columns: list[str], *, has_contract: bool) -> None:

@@ -9,7 +9,13 @@ from typing import Any
 from pyspark_tfrecords.errors import DataError, UsageError, abridge, suggest
 from pyspark_tfrecords.options.reading import PickOptions
 from pyspark_tfrecords.reading.finder import Finder
-from pyspark_tfrecords.reading.foreign import missing_shards, side_files, split_names
+from pyspark_tfrecords.reading.foreign.shards import (
+    check_one_series,
+    check_one_version,
+    missing_shards,
+    side_files,
+)
+from pyspark_tfrecords.reading.foreign.splits import split_names
 from pyspark_tfrecords.reading.stored import Dataset, StoredFile
 from pyspark_tfrecords.storage.filesystem import Locate, PathLike
 from pyspark_tfrecords.storage.folder_columns import (
@@ -17,7 +23,7 @@ from pyspark_tfrecords.storage.folder_columns import (
     folder_values,
 )
 from pyspark_tfrecords.storage.links import Links
-from pyspark_tfrecords.storage.listing import is_matched, matches, split_paths
+from pyspark_tfrecords.storage.listing import glob_root, is_matched, matches, split_paths
 from pyspark_tfrecords.storage.location import Location
 
 Paths = PathLike | Sequence[PathLike]
@@ -53,8 +59,8 @@ def find_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_spli
     if not given:
         raise UsageError("the list of paths is empty.")
     finder = Finder(Dataset(", ".join(map(str, given))), options)
-    patterns = [part for path in given for part in split_paths(path, locate)]
-    roots = dict(found for pattern in patterns for found in matches(pattern))
+    matched = {part: dict(matches(part)) for path in given for part in split_paths(path, locate)}
+    roots = {location: size for its in matched.values() for location, size in its.items()}
     for location, size in roots.items():
         finder.add_root(location, size)
     dataset = replace(finder.dataset, roots=list(roots))
@@ -64,13 +70,11 @@ def find_dataset(paths: Paths, options: PickOptions, locate: Locate, *, one_spli
         )
     _drop_repeats(dataset, set(roots), finder.links)
     if not dataset.is_ours:
-        _sort_foreign(dataset, patterns)
+        _sort_foreign(dataset, {path: list(its) for path, its in matched.items()})
     if not dataset.files and not dataset.manifests:
-        others = abridge((file.name for file in dataset.passed_over), 3)
-        only = f", only {others}" if others else ""
-        raise DataError(f"{dataset.name} holds no published TFRecord files{only}. Check the path.")
+        raise DataError(f"{dataset.name} holds no published TFRecord files. Check the path.")
     dataset.files = _in_split(dataset, options.split, one_split)
-    dataset.missing = () if dataset.is_ours else _missing(dataset, patterns)
+    dataset.missing = () if dataset.is_ours else _missing(dataset, list(matched))
     return _with_folders(dataset)
 
 
@@ -110,19 +114,43 @@ def _drop_repeats(dataset: Dataset, roots: set[Location], links: Links) -> None:
     dataset.files = [file for path, file in files.items() if paths[path] is path]
 
 
-def _sort_foreign(dataset: Dataset, patterns: Sequence[Location]) -> None:
-    """Pass over what is no shard, and find the splits. A file that was named is always a shard."""
-    named = set(patterns)
+def _sort_foreign(dataset: Dataset, found: Mapping[Location, Sequence[Location]]) -> None:
+    """Pass over what is no shard, and find the splits. `found` has what each given path matches.
+
+    A file that was named itself is always a shard.
+    """
+    tops = {*dataset.roots, *(glob_root(p) for p, its in found.items() if list(its) != [p])}
     foreign = [file.location for file in dataset.files if not file.shard]
-    side = side_files(foreign) - named
-    globbed = {root.parent or root for root in dataset.roots if root not in named}
-    splits = split_names([f for f in foreign if f not in side], {*dataset.roots, *globbed}, side)
+    side = side_files(foreign, tops) - found.keys()
+    shards = [file for file in foreign if file not in side]
+    check_one_version(side, dataset.roots)
+    check_one_series([file for file in shards if file not in found])
+    _check_each_gives_shards(dataset, found, side)
+    splits = split_names(shards, tops)
     dataset.passed_over = [file for file in foreign if file in side]
     dataset.files = [
         replace(file, split=splits[file.location]) if file.location in splits else file
         for file in dataset.files
         if file.location not in side
     ]
+
+
+def _check_each_gives_shards(
+    dataset: Dataset, found: Mapping[Location, Sequence[Location]], side: set[Location]
+) -> None:
+    """A path that leads only to other files was given in vain, and its rows would be missed."""
+    if not side:
+        return
+    files = [file.location for file in dataset.files if file.location not in side]
+    filled = {place for file in (*files, *dataset.manifests) for place in (file, *file.ancestors())}
+    for path, matched in found.items():
+        if filled.isdisjoint(roots := set(matched)):
+            others = [file.name for file in side if not roots.isdisjoint([file, *file.ancestors()])]
+            if others:
+                raise DataError(
+                    f"{path} holds no published TFRecord files, only {abridge(sorted(others), 3)}. "
+                    "Check the path."
+                )
 
 
 def _missing(dataset: Dataset, patterns: Sequence[Location]) -> list[Location]:

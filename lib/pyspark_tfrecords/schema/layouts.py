@@ -14,7 +14,7 @@ BYTE_ARRAY = Layout(
     (Column("byteArray", "binary"),),  # as spark-tfrecord names it
     (Feature("byteArray", "bytes", "scalar", ("byteArray",)),),
 )
-LEAVE_OUT = "leave it out by naming the features that you want (features=, --features)."
+LEAVE_OUT = "leave it out by naming the features that you want (features=, --features or --select)."
 _TYPES = {"int64": "int64", "float": "float32", "bytes": "binary"}
 
 

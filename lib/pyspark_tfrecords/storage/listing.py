@@ -42,6 +42,11 @@ def _matches(pattern: Location) -> Iterator[tuple[Location, int | None]]:
                     yield folder / name, size
 
 
+def glob_root(pattern: Location) -> Location:
+    """The innermost folder of a glob that has no wildcard in its path."""
+    return next((one for one in pattern.ancestors() if not _WILDCARD.search(one.path)), pattern)
+
+
 def is_matched(location: Location, pattern: Location) -> bool:
     """Whether the glob would match this path if it existed."""
     names, globs = (str(path).split("/") for path in (location, pattern))

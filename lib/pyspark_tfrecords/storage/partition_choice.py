@@ -1,5 +1,6 @@
 """Which partitions `partitions=` means: values, ranges, open ranges, and the newest few."""
 
+import itertools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +16,8 @@ FolderValues = Mapping[str, str | None]
 
 _MOST_IN_A_RANGE = 100_000
 _END = r"(\d[\d-]{0,17})"
+_OPEN_END = r"(-?\d[\d:T -]{0,30})"
+_COMPACT_TIME = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])([0-3][0-9]([0-9]{2}){0,3})?")
 _NUMBER, _DAY = "a whole number", "0000-00-00"
 
 
@@ -29,7 +32,7 @@ class Wanted:
             text = str(value).lower() if isinstance(value, bool) else str(value)
             if count := re.fullmatch(r"newest:(\d{1,9})", text):
                 self.newest = max(self.newest, int(count[1]))
-            elif ends := re.fullmatch(rf"{_END}\.\.|\.\.{_END}", text):
+            elif ends := re.fullmatch(rf"{_OPEN_END}\.\.|\.\.{_OPEN_END}", text):
                 self._ranges.append((ends[1], ends[2]))
             else:
                 names += [
@@ -56,7 +59,7 @@ class Wanted:
     ) -> set[str | None]:
         """Those of the values that are wanted. Only one that `exists` counts among the newest."""
         known = [value for value in values if value is not None]
-        self._check_days(known)
+        self._check_times(known if self.is_open else ())
         taken, left = set(filter(self._covers, values)), self.newest
         for value in (
             sorted(known, key=lambda v: self._key(v, known[0]), reverse=True) if left else ()
@@ -83,11 +86,14 @@ class Wanted:
             raise self._unordered(value, like)
         return ours[1]
 
-    def _check_days(self, values: Sequence[str]) -> None:
-        """As a number, a mistyped 202701011 would lie beyond every day."""
-        if values and all(map(_is_compact_day, values)):
-            for end in (e for ends in self._ranges for e in ends if e and not _is_compact_day(e)):
-                raise self._unordered(values[0], end)
+    def _check_times(self, values: Sequence[str]) -> None:
+        """As numbers, 202701011 would lie beyond every day, and 20270102 before every hour."""
+        times = [value for value in values if _COMPACT_TIME.fullmatch(value)]
+        ends = [end for pair in self._ranges for end in pair if end]
+        for value in times if 2 * len(times) >= len(values) else ():
+            for other in (*ends, times[0]):
+                if len(other) != len(value):
+                    raise self._unordered(value, other)
 
     def _unordered(self, value: str, like: str) -> UsageError:
         other = f' beside "{like}"' if like != value else ""
@@ -112,10 +118,6 @@ def _is_day(text: str) -> bool:
     with suppress(ValueError):
         return bool(date.fromisoformat(text))
     return False
-
-
-def _is_compact_day(text: str) -> bool:
-    return bool(re.fullmatch(r"(19|20)[0-9]{6}", text)) and _is_day(text)
 
 
 def _each(text: str) -> list[str]:
@@ -169,6 +171,8 @@ class Choice:
             for folder, row in rows.items():
                 if (name := one.column.lower()) in row:
                     groups.setdefault(row[name], []).append(folder)
+            if one.newest:
+                _check_not_cyclic(one, [rows[folder] for its in groups.values() for folder in its])
             taken = one.among(groups, lambda value: any(map(has_rows, groups[value])))  # noqa: B023
             left = {folder for value in taken for folder in groups[value]}
             rows = {folder: row for folder, row in rows.items() if folder in left}
@@ -206,6 +210,20 @@ class Choice:
     def check_found(self, root: Location, found: Sequence[Location]) -> None:
         if missing := self.missing([values_below(root, folder) for folder in found]):
             raise DataError(f"{root} has no partition {missing}. Export it, or leave it out.")
+
+
+def _check_not_cyclic(wanted: Wanted, rows: Sequence[FolderValues]) -> None:
+    """Under several months, the highest days are not the newest."""
+    name = wanted.column.lower()
+    if not all(re.fullmatch(r"[0-9]{0,2}", row[name] or "") for row in rows):
+        return
+    for outer in itertools.takewhile(name.__ne__, rows[0] if rows else ()):
+        values = {row.get(outer) for row in rows}
+        if len(values) > 1 and all(value and _place(value) for value in values):
+            raise UsageError(
+                f'"{wanted.column}" may start anew in each "{outer}", so its highest values need '
+                f'not be the newest. Choose one "{outer}" too, as in {outer}=newest:1.'
+            )
 
 
 def values_below(root: Location, folder: Location) -> FolderValues:

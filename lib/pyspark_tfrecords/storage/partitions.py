@@ -31,7 +31,10 @@ def folders_of_column(parents: Sequence[Location], column: str) -> list[Location
     prefix = f"{_escape(column)}=".lower()
     listings = zip(parents, overlap_io(lambda folder: folder.entries(), parents), strict=True)
     return [
-        f / e.name for f, entries in listings for e in entries if e.name.lower().startswith(prefix)
+        f / e.name
+        for f, entries in listings
+        for e in entries
+        if e.size is None and e.name.lower().startswith(prefix)
     ]
 
 

@@ -30,10 +30,13 @@ def manifest_after(
     )
     seen = [*(base.features if base else ()), *(f for s in staged for f in s.features)]
     commit = commit_of(staged, token, plan.staging.token, plan.options, rejected)
+    columns = with_vector_sizes(layout.columns, staged)
+    pairs = zip(base.columns if base else (), columns, strict=False)
+    commit = replace(commit, widened=tuple(old for old, new in pairs if old != new))
     return replace(
         _manifest(plan, layout, seen),
         token=token,
-        columns=with_vector_sizes(layout.columns, staged),
+        columns=columns,
         commits=(*(base.commits if base else ()), commit),
         shards=(*kept, *added),
     )

@@ -10,7 +10,7 @@ from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.inputs.discovery.avro import AVRO_MAGIC
 from pyspark_tfrecords.inputs.text.decoding import extension_of, open_text
 from pyspark_tfrecords.options.inputs import InputFormat
-from pyspark_tfrecords.reading.foreign import is_named_tfrecord
+from pyspark_tfrecords.reading.foreign.shards import is_metadata, is_named_tfrecord
 from pyspark_tfrecords.storage.listing import File
 from pyspark_tfrecords.storage.location import Location
 
@@ -52,7 +52,11 @@ def detect_format(files: Sequence[File], encoding: str) -> InputFormat:
 def _tfrecord_among(files: Sequence[File]) -> Location | None:
     if named := next((file for file, _ in files if is_named_tfrecord(file.name)), None):
         return named
-    untold = (file for file in files if extension_of(file[0]) not in _BY_EXTENSION)
+    untold = (
+        file
+        for file in files
+        if extension_of(file[0]) not in _BY_EXTENSION and not is_metadata(file[0].name)
+    )
     largest = (file for file, size in heapq.nlargest(3, untold, key=itemgetter(1)) if size)
     return next((file for file in largest if is_start_of_tfrecords(file.read(PROBE_BYTES))), None)
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from pyspark_tfrecords.dataset.contents import Contents
-from pyspark_tfrecords.dataset.manifest import Commit, Manifest, Shard
+from pyspark_tfrecords.dataset.manifest import Commit, Lineage, Manifest, Shard
 from pyspark_tfrecords.dataset.versions import (
     emptied,
     keeping,
@@ -40,14 +40,18 @@ class Tidying:
 
     options: RewriteOptions
     tainted: Collection[str] = ()  # kept versions that hold rows which the filter removes
+    finishes: str | None = None  # the version of an interrupted run
     follows_appends: ClassVar[bool] = True
+
+    def lineage(self, before: Manifest | None, total: int, written: int = 0) -> Lineage:
+        return replace(lineage_now("rewrite", before, total, written), finishes=self.finishes)
 
     def has_work(self, found: Contents) -> bool:
         if not (manifest := found.manifest):
             return False
         if self.applied(manifest) != manifest or (found.live and not found.sealed):
             return True
-        stale = found.kept and set(found.kept) - needed_files(found.folder, manifest)
+        stale = found.kept and found.kept - needed_files(found.folder, manifest)
         return bool(self.options.where and (found.leftovers or stale))
 
     def kept_of(self, manifest: Manifest) -> tuple[str, ...]:
@@ -68,8 +72,10 @@ class Tidying:
     ) -> tuple[Manifest, dict[str, Location]]:
         assert now
         tidy, commit = self.applied(now), Commit(token, 0, run_token=run)
+        if now.is_deleted:  # and it stays so
+            return replace(tidy, token=token), {}
         manifest = replace(tidy, token=token, commits=(*tidy.commits, commit))
-        return with_lineage(manifest, lineage_now("rewrite", now, now.rows)), {}
+        return with_lineage(manifest, self.lineage(now, now.rows)), {}
 
 
 @dataclass(frozen=True)
@@ -121,7 +127,7 @@ class Rewritten:
     def _as_successor(self, manifest: Manifest, now: Manifest | None) -> Manifest:
         holding, removed = self.holding, self.holding.rows_before - self.holding.rows
         lineage = replace(
-            lineage_now("rewrite", now, manifest.rows, holding.rows),
+            self.tidying.lineage(now, manifest.rows, holding.rows),
             removed_rows=removed,
             input=None if now else origin_of("tfrecord", [holding.found.folder]),
         )

@@ -8,16 +8,16 @@ from pyspark_tfrecords.dataset.manifest import Manifest
 from pyspark_tfrecords.dataset.shard_file import compression_of
 from pyspark_tfrecords.errors import DataError, OutputExistsError, UsageError, abridge
 from pyspark_tfrecords.export.outputs.modes import check_can_keep
-from pyspark_tfrecords.inputs.text.ddl import parse_ddl
-from pyspark_tfrecords.inputs.tfrecords import typed_layout
+from pyspark_tfrecords.export.outputs.placement import check_only_partitions
+from pyspark_tfrecords.inputs.selection import Selection
+from pyspark_tfrecords.inputs.tfrecord_types import typed_records
 from pyspark_tfrecords.maintenance.rewriting.blocks import Block
 from pyspark_tfrecords.maintenance.target import Target, holds_rows
 from pyspark_tfrecords.options.maintenance import RewriteOptions
 from pyspark_tfrecords.options.output import Compression, Level
 from pyspark_tfrecords.options.reading import ReadOptions
 from pyspark_tfrecords.reading.blocks import plan_ranges
-from pyspark_tfrecords.reading.foreign import missing_shards
-from pyspark_tfrecords.reading.profile import profile
+from pyspark_tfrecords.reading.foreign.shards import missing_shards
 from pyspark_tfrecords.reading.stored import Dataset, StoredFile, files_of
 from pyspark_tfrecords.schema.columns import Column
 from pyspark_tfrecords.schema.features import Layout
@@ -65,6 +65,10 @@ def open_holdings(target: Target, options: RewriteOptions, runner: Runner) -> li
     if not any(found.manifest or found.unlisted for found in target.partitions.values()):
         raise DataError(f"{target.root} holds no published TFRecord files. Check the path.")
     theirs = {name: found for name, found in filled.items() if not found.manifest}
+    if theirs and target.columns:
+        _check_no_job(target.root)
+        if not target.stored:
+            check_only_partitions(target.root, target.columns)
     if options.input_schema and not theirs:
         raise UsageError(
             "--input-schema is for files that have no manifest. Change a type with --select."
@@ -99,13 +103,17 @@ def _check(found: Contents, options: RewriteOptions) -> None:
             f"{folder} holds more than a connector's shards: {abridge(found.foreign, 5)}. Nothing "
             "was changed. Move those away, or export the folder to a new one."
         )
-    if "_temporary" in found.hadoop_files and (folder / "_temporary").entries():
+    _check_no_job(folder)
+    for file in missing_shards([folder / path for path in found.unlisted], bool):
+        raise DataError(f"{file} is missing. Nothing was changed. Restore it.")
+
+
+def _check_no_job(folder: Location) -> None:
+    if (folder / "_temporary").entries():
         raise OutputExistsError(
             f"{folder} holds _temporary, so a Spark job may be writing there. Nothing was changed. "
             "Wait for the job, or delete that folder."
         )
-    for file in missing_shards([folder / path for path in found.unlisted], bool):
-        raise DataError(f"{file} is missing. Nothing was changed. Restore it.")
 
 
 def _of_connector(
@@ -116,8 +124,10 @@ def _of_connector(
     entries = overlap_io(lambda path: path.stat(), paths)
     stored = [StoredFile(p, (e and e.size) or 0) for p, e in zip(paths, entries, strict=True)]
     dataset = Dataset(str(next(iter(partitions.values())).folder), stored)
-    seen = profile(dataset, ReadOptions(record_type=options.record_type), runner)
-    layout = typed_layout(dataset, seen.layout, parse_ddl(options.input_schema))
+    reading, used = ReadOptions(record_type=options.record_type), Selection.parse(options.select)
+    seen, layout = typed_records(
+        dataset, reading, options.input_schema, used.words(options.where), runner
+    )
     counted = {file.location: file for file in seen.dataset.files}
     for name, found in partitions.items():
         if any("/" in path for path in found.unlisted):

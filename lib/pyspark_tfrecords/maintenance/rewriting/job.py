@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pyspark_tfrecords.codec.arrow.rounding import check_rounding
 from pyspark_tfrecords.dataset import naming
+from pyspark_tfrecords.dataset.contents import Contents, inspect
 from pyspark_tfrecords.dataset.staging import Staging
 from pyspark_tfrecords.errors import UsageError, abridge
 from pyspark_tfrecords.export.job import confirm, verify_staged
@@ -44,17 +45,22 @@ def rewrite(
     reruns = Reruns(target.root, options)
     job = _Job(target, options, cluster, partition_values(target))
     holdings = open_holdings(target, options, cluster.verifier())
-    done = {holding.name for holding in holdings if reruns.has_done(holding.manifest)}
-    planned, untidy = job.plan([holding for holding in holdings if holding.name not in done])
+    done = {h.name: version for h in holdings if (version := reruns.version_in(h.manifest))}
+    left = [holding for holding in holdings if holding.name not in done]
+    planned, untidy = job.plan(left, finishes=next(iter(done.values()), None))
     change = (
         foreseen(target, planned, untidy) if options.dry_run else job.run(planned, untidy, reruns)
     )
     if done:
         places = abridge((name or str(folder) for name in sorted(done)), 3)
-        change.notes.append(f"an interrupted run has already rewritten {places}")
+        since = "; to filter what has come there since, give --where alone" if options.where else ""
+        change.notes.append(f"an interrupted run has already rewritten {places}{since}")
     elif change.status == "skipped" or not (planned or untidy):
         change.notes.append("nothing would change")
-    return change, (lambda: None) if options.dry_run else reruns.withdraw
+    if any(one.loses_its_version for one in planned.values()):
+        change.notes.append("no version that holds the removed rows is kept")
+    covered = target.partitions if options.partitions or folder != target.root else None
+    return change, lambda: None if options.dry_run else reruns.withdraw(covered)
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,9 @@ class _Job:
     cluster: Cluster
     folders: FolderColumns
 
-    def plan(self, holdings: list[Holding]) -> tuple[dict[str, Planned], dict[str, Tidying]]:
+    def plan(
+        self, holdings: list[Holding], finishes: str | None
+    ) -> tuple[dict[str, Planned], dict[str, Tidying]]:
         """The partitions whose rows may change, and those with versions or rejects to lose."""
         options, partitions = self.options, self.target.partitions
         routes = routes_for(
@@ -78,7 +86,7 @@ class _Job:
 
             holdings = filtered(holdings, options, self.folders, self.cluster)
             tainted = tainted_versions(self.target, options, self.folders, self.cluster)
-        tidyings = {name: Tidying(options, tainted.get(name, ())) for name in partitions}
+        tidyings = {name: Tidying(options, tainted.get(name, ()), finishes) for name in partitions}
         plans = map(Planned.of, holdings, routes, (tidyings[h.name] for h in holdings))
         untidy = {name: one for name, one in tidyings.items() if one.has_work(partitions[name])}
         return {one.holding.name: one for one in plans if one.may_change}, untidy
@@ -100,7 +108,7 @@ class _Job:
                 run.revisions[name].follows_appends = new.follows_appends
             token = run.output.staging.token
             drafts = {name: functools.partial(new.draft, token) for name, new in changes.items()}
-            run.publish(drafts, functools.partial(reruns.declare, token))
+            run.publish(drafts, functools.partial(reruns.declare, token, names))
         change = outcome(run, planned)
         change.verification, change.notes = joined(reports), notes + change.notes
         return change
@@ -108,13 +116,18 @@ class _Job:
     def _clear_staging(self) -> list[str]:
         """Failed runs' staged shards may hold rows that the filter removes. Returns notes."""
         runs = self.target.root / naming.RUNS if self.target.columns else None
-        stagings = [
-            Staging(found.folder, token, runs)
-            for found in self.target.partitions.values()
-            for token in found.runs - set(found.leftovers.values())
-        ]
-        overlap_io(lambda staging: staging.remove_if_dead(), stagings)
-        left = abridge((str(staging.location) for staging in stagings if staging.is_open()), 3)
+
+        def clear(found: Contents) -> list[str]:
+            for staging in (stagings := [Staging(found.folder, run, runs) for run in found.runs]):
+                moved_in = [path for path, run in found.leftovers.items() if run == staging.token]
+                # Where there is a manifest, publishing sees to the files that a run has moved in.
+                if staging.is_dead() and not (moved_in and inspect(found.folder).manifest):
+                    found.folder.delete(moved_in)
+                    staging.remove_if_dead()
+            return [str(one.location) for one in stagings if not one.is_dead()]
+
+        alive = overlap_io(clear, [*self.target.partitions.values()])
+        left = abridge((name for names in alive for name in names), 3)
         return [f"these stay unfiltered, as their runs may be alive: {left}"] if left else []
 
     def _stage(

@@ -59,6 +59,12 @@ class Planned:
     def may_change(self) -> bool:
         return self.will_change or isinstance(self.route, Computed)
 
+    @property
+    def loses_its_version(self) -> bool:
+        keep, manifest = self.tidying.options.keep, self.holding.manifest
+        would_keep = manifest and (manifest.keep if keep is None else keep)
+        return bool(would_keep) and self.holding.rows < self.holding.rows_before
+
     def has_changed(self, staged: Sequence[StagedShard]) -> bool:
         """Expressions may leave every record as it was."""
         commits = self.holding.manifest.commits if self.holding.manifest else ()

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyspark.errors import AnalysisException
-
-from pyspark_tfrecords.dataset import naming
 from pyspark_tfrecords.dataset.versions import kept_manifests
 from pyspark_tfrecords.errors import DataError, UsageError
 from pyspark_tfrecords.maintenance.rewriting.blocks import Block
@@ -19,6 +16,7 @@ from pyspark_tfrecords.options.maintenance import RewriteOptions
 from pyspark_tfrecords.reading.stored import files_of
 from pyspark_tfrecords.schema.features import Layout
 from pyspark_tfrecords.spark.cluster import Cluster
+from pyspark_tfrecords.spark.failures import explain
 from pyspark_tfrecords.storage.folder_columns import FolderColumns
 from pyspark_tfrecords.tasks import overlap_io
 
@@ -66,9 +64,8 @@ def tainted_versions(
     )
     groups, tainted = defaultdict(list), defaultdict(list)
     for (name, found), manifests in zip(partitions.items(), kept, strict=True):
-        there = {*found.kept, *found.listed, *found.leftovers}
         for token, manifest in manifests.items():
-            if not all(there & {s.path, naming.kept_shard(s.path)} for s in manifest.shards):
+            if not found.has_all(manifest.shards):
                 tainted[name].append(token)
             elif blocks := blocks_of(list(files_of(found.folder, manifest))):
                 version = _Kept(name, token, manifest.layout, blocks)
@@ -88,11 +85,12 @@ def _tainted(
         verdict = judge(
             where, blocks, [group[0].layout], _with_folders_of(blocks, folders), cluster
         )
-    except (UsageError, AnalysisException):
-        return group
-    except DataError:  # a damaged one must not take the others with it
-        if len(group) == 1:
+    except Exception as error:
+        if not isinstance(cause := explain(error) or error, DataError | UsageError):
+            raise
+        if isinstance(cause, UsageError) or len(group) == 1:
             return group
+        # One that is damaged, or holds a value that the filter fails on, does not take the others.
         halves = group[: len(group) // 2], group[len(group) // 2 :]
         return [version for half in halves for version in _tainted(half, where, folders, cluster)]
     judged = iter(verdict.blocks)

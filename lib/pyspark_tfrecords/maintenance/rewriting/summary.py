@@ -27,7 +27,7 @@ def outcome(run: Revising, planned: Mapping[str, Planned]) -> Change:
     change, appended = Change(status="skipped", path=str(run.output.folder)), 0
     for name, revision in sorted(run.revisions.items()):
         if new := revision.published:
-            change.status, change.version = "published", run.output.staging.token
+            change.status, change.version = "published", new.commits[-1].version
             _count(change, name, old := revision.found.manifest, new, planned.get(name))
             appended += sum(
                 commit.rows for commit in new.commits[len(old.commits) if old else 0 : -1]

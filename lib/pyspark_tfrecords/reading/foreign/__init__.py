@@ -1,0 +1,1 @@
+"""Other tools' folders, which have no manifest."""
