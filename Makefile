@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Expanded late, because `java` may install it during this run of make.
 RUN = env $(if $(wildcard $(JAVA)/lib/jvm),JAVA_HOME="$(JAVA)/lib/jvm") PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 
-.PHONY: help setup java demo test test-downloads test-stores test-cluster test-stacks test-torch test-lowest test-legacy docker-test dist lint bench jars stack-jars all-stack-jars lock lock-lowest
+.PHONY: help setup java demo test test-slow test-downloads test-stores test-cluster test-stacks test-torch test-lowest test-legacy docker-test dist lint bench jars stack-jars all-stack-jars lock lock-lowest
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -42,7 +42,10 @@ demo: setup ## Export a generated label/index/value table to out/demo, and verif
 	$(RUN) tfrecords verify out/demo
 
 test: setup ## Run the tests (SPARK=3.5 for that Spark)
-	$(RUN) pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(RUN) pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: setup ## Run the few tests that start a Spark or a TensorFlow of their own, or fill gigabytes
+	$(RUN) pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 test-downloads: all-stack-jars $(SERVERS) $(ARCHIVE) .venv-lowest/.installed .venv-torch/.installed ## Fetch and build ahead what the next five need (takes --jobs)
 

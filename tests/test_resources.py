@@ -103,6 +103,7 @@ def test_threads_and_spark_keep_to_the_limits(
     assert settings["spark.master"] == f"local[{spark_cores}]"
     assert settings["spark.driver.memory"] == heap
     monkeypatch.setattr("pyspark_tfrecords.spark.cluster._start", lambda *_: "a session")
+    monkeypatch.setattr(cluster, "_may_start", True)  # as in a command
     assert (cluster.spark, verifier.slots) == ("a session", spark_cores)
 
 

@@ -27,6 +27,7 @@ def test_closed_streams_change_nothing(source, out):
     assert (result.returncode, len(ids(out))) == (0, 100)
 
 
+@pytest.mark.slow
 def test_the_embedded_spark_and_tensorflow_keep_quiet(source, out):
     result = start("tfrecords", "export", source, out, "--where", "id < 5", "--json")
     assert json.loads(result.stdout)["rows"] == 5
@@ -34,6 +35,7 @@ def test_the_embedded_spark_and_tensorflow_keep_quiet(source, out):
     assert stages == {"start", "write", "verify", "publish"}
 
 
+@pytest.mark.slow
 def test_the_jobs_run_under_spark_submit(source, out):
     submit = ("spark-submit", "--master", "local[1]")
     flags = ("--select", "id,label,index,value", "--mode", "overwrite", "--json")

@@ -62,6 +62,7 @@ def test_a_record_over_the_protobuf_limit_is_refused(out):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_batch_over_two_gibibytes_is_written_whole(out):
     rows, size = 2100, 2**20
     data = np.zeros(rows * size, np.uint8)

@@ -248,6 +248,7 @@ def test_the_summary_says_what_was_read(spark_cli, source, out):
     assert "2 csv files, read directly, separator tab, with a header\n" in summary_text(summary)
 
 
+@pytest.mark.slow
 def test_the_embedded_spark_runs_in_utc(source, out):
     times = [dt.datetime(2027, 1, 2, hour) for hour in (1, 12)]
     put(source / "a.orc", {"ts": pa.array(times, pa.timestamp("us"))}, "orc")

@@ -166,6 +166,7 @@ print(json.dumps([seen, totals]))
 """
 
 
+@pytest.mark.slow
 def test_two_real_workers_step_in_lockstep_over_one_uneven_shard_and_exit_cleanly(out):
     tfr.write(clicks(79), out, num_shards=1)
     cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in "12"]}

@@ -1,7 +1,8 @@
 """What an output folder holds, sorted by what a run may do with it."""
 
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -55,14 +56,14 @@ class Contents:
     def published_runs(self) -> set[str | None]:
         return {commit.run_token for commit in self.manifest.commits} if self.manifest else set()
 
-    def has_all(self, shards: Iterable[Shard]) -> bool:
-        """Whether these shards of some version are all there, in use or kept."""
-        return all(
-            one.path in self.listed
-            or one.path in self.leftovers
-            or naming.kept_shard(one.path) in self.kept
-            for one in shards
-        )
+    def rows_there(self, manifest: Manifest) -> int:
+        """The rows of a manifest, current or kept, up to the first shard that has been lost."""
+
+        def is_there(shard: Shard) -> bool:
+            in_use = shard.path in self.listed or shard.path in self.leftovers
+            return in_use or naming.kept_shard(shard.path) in self.kept
+
+        return sum(shard.rows for shard in itertools.takewhile(is_there, manifest.shards))
 
     @property
     def missing(self) -> list[str]:

@@ -27,6 +27,7 @@ _MOST_PATHS = 20  # in a commit, since each append adds one to the manifest
 class Version(NamedTuple):
     manifest: Manifest  # that holds its commit
     position: int
+    rows: int  # as many of its rows as are still stored
 
     @property
     def commit(self) -> Commit:
@@ -35,11 +36,6 @@ class Version(NamedTuple):
     @property
     def commits(self) -> tuple[Commit, ...]:
         return self.manifest.commits[: self.position + 1]
-
-    @property
-    def rows(self) -> int:
-        """As many of its rows as are still stored."""
-        return sum(commit.rows for commit in self.commits)
 
     @property
     def shards(self) -> tuple[Shard, ...]:
@@ -60,7 +56,7 @@ class Version(NamedTuple):
             operation="append" if self.position else "write",
             written_rows=self.commit.rows,
             total_rows=self.rows,
-            previous=self.commits[-2].token if self.position else None,
+            previous=self.manifest.commits[self.position - 1].token if self.position else None,
         )
 
     @property
@@ -69,7 +65,8 @@ class Version(NamedTuple):
 
 
 def versions_in(manifest: Manifest) -> Iterator[Version]:
-    return (Version(manifest, position) for position in range(len(manifest.commits)))
+    totals = itertools.accumulate(commit.rows for commit in manifest.commits)
+    return (Version(manifest, position, rows) for position, rows in enumerate(totals))
 
 
 def kept_manifests(folder: Location, manifest: Manifest | None) -> dict[str, Manifest]:

@@ -77,7 +77,9 @@ def history_of(folder: Location, options: HistoryOptions) -> list[HistoryEntry]:
 
 def _states(target: Target) -> Iterator[tuple[str, Version, State]]:
     for name, versions in versions_by_partition(target).items():
+        manifests = {version.manifest.token: version.manifest for version in versions}
+        there = {token: target.partitions[name].rows_there(m) for token, m in manifests.items()}
         for version in versions[:-1]:
-            is_there = version.is_restorable and target.partitions[name].has_all(version.shards)
+            is_there = version.is_restorable and version.rows <= there[version.manifest.token]
             yield name, version, "restorable" if is_there else "gone"
         yield from ((name, version, "current") for version in versions[-1:])

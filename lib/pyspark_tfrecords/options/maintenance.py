@@ -100,6 +100,7 @@ class _Rows(Options):
 
 
 class RewriteOptions(_Verified, _Deleting, _Shards, _Rows):
+    heading = "Options"
     keep: int | None = option(None, KEEP, "Keep this many earlier versions, from now on.")
 
     def __post_init__(self) -> None:

@@ -110,6 +110,7 @@ def test_a_dataset_is_not_replaced_by_a_frame_that_reads_it(spark, out, tmp_path
 
 
 @needs_spark_4
+@pytest.mark.slow
 def test_the_data_source_does_not_write_into_its_input(spark, out, tmp_path):
     def save(frame, path):
         frame.write.format("tfrecords").mode("overwrite").save(str(path))

@@ -65,7 +65,7 @@ def tainted_versions(
     groups, tainted = defaultdict(list), defaultdict(list)
     for (name, found), manifests in zip(partitions.items(), kept, strict=True):
         for token, manifest in manifests.items():
-            if not found.has_all(manifest.shards):
+            if found.rows_there(manifest) < manifest.rows:
                 tainted[name].append(token)
             elif blocks := blocks_of(list(files_of(found.folder, manifest))):
                 version = _Kept(name, token, manifest.layout, blocks)
