@@ -37,7 +37,7 @@ def test_every_command_works(cli, root, out):
     tfr.write(days(1, 2, 3), out, "overwrite", **options)
     tfr.write(days(3, start=500), out, "overwrite", **options)
     assert cli("rollback", out, "--json").json["rows"] == 10
-    assert cli("rewrite", out, "--keep=0", "--json").json["shards"] == 6
+    assert cli("rewrite", out, "--keep=0", "--num-shards=1", "--json").json["shards"] == 6
     assert cli("prune", out, "--partitions=dt=..2027-01-01").status == 0
     assert not [path for path in files_under(locate(out)) if "01-01" in path or "_kept" in path]
     assert cli("history", out, "--json").json["versions"][0]["operation"] == "rewrite"
